@@ -1,0 +1,46 @@
+"""A workbench for understanding knowledge distillation in image classifiers.
+
+    import workbench as wb
+
+    study = wb.demo()
+    study
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from workbench.demo import demo
+
+if TYPE_CHECKING:
+    from workbench.data.loading import load_data
+    from workbench.distill.recipe import Hint, Recipe
+    from workbench.distill.run import Run, load_run
+    from workbench.errors import WorkbenchError
+    from workbench.models.loading import load_model
+    from workbench.study import Study
+    from workbench.study_file import load_study
+
+__all__ = ["Hint", "Recipe", "Run", "Study", "WorkbenchError", "demo", "load_data", "load_model", "load_run", "load_study"]
+
+# Importing torch takes seconds, which `workbench --help` should not pay.
+_HOMES = {
+    "Hint": "distill.recipe",
+    "Recipe": "distill.recipe",
+    "Run": "distill.run",
+    "Study": "study",
+    "WorkbenchError": "errors",
+    "load_data": "data.loading",
+    "load_model": "models.loading",
+    "load_run": "distill.run",
+    "load_study": "study_file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+    return getattr(import_module(f"workbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Images and labels: sources, decoding, splits, and the views that models see."""

@@ -1,0 +1,92 @@
+"""What every source is read into."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+SPLITS = ("train", "val", "test")
+MOST_CLASSES = 25_000
+UNLABELLED = -1
+
+Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
+"""Mean and standard deviation per channel."""
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """A dataset's float tensor (channels × height × width), which its owner has already cropped."""
+
+    values: Tensor
+    normalised: bool
+    """If so, by figures that we can't undo; otherwise the values run from 0 to 1."""
+
+
+Picture = Image.Image | Pixels
+
+
+class Source(Protocol):
+    def picture(self) -> Picture: ...
+
+    def mask(self) -> Image.Image | None:
+        """The object in white on black, where it is known."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    """The path below the data's folder, or the position in a dataset."""
+    label: str | None
+    source: Source
+    digest: str
+    """Changes when the picture or its mask does."""
+    size: tuple[int, int]
+    """Width and height."""
+    sketch: bytes = b""
+    """A tiny copy, for finding near copies."""
+    group: str | None = None
+    cropped: bool = False
+    """Whether the picture is `Pixels`, which models take whole."""
+
+
+@dataclass(frozen=True, repr=False)
+class Data:
+    """Samples by split. A source without splits is all in `unsplit`, and a study divides it."""
+
+    name: str
+    classes: tuple[str, ...]
+    order: Literal["stated", "numbered", "sorted"] = "sorted"
+    """Where the order of `classes` comes from: the user, labels that are indices, or the alphabet."""
+    train: tuple[Sample, ...] = ()
+    """Includes the images without a label."""
+    val: tuple[Sample, ...] = ()
+    test: tuple[Sample, ...] = ()
+    unsplit: tuple[Sample, ...] = ()
+    domains: dict[str, tuple[Sample, ...]] = field(default_factory=dict)
+    """Further evaluation sets, such as another sensor's."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Each file that could not be used, with the reason."""
+    notes: tuple[str, ...] = ()
+    normalisation: Normalisation | None = None
+    """Set for a dataset of tensors: what a model that states none was trained on."""
+
+    def parts(self) -> dict[str, tuple[Sample, ...]]:
+        return {name: part for name in (*SPLITS, "unsplit") if (part := getattr(self, name))}
+
+    def samples(self) -> Iterator[Sample]:
+        for part in (*self.parts().values(), *self.domains.values()):
+            yield from part
+
+    def label_indices(self, samples: Sequence[Sample]) -> np.ndarray:
+        """Each label's place in `classes`, or UNLABELLED."""
+        index = {None: UNLABELLED} | {name: place for place, name in enumerate(self.classes)}
+        return np.array([index[sample.label] for sample in samples], dtype=np.int64)
+
+    def __repr__(self) -> str:
+        counts = [f"{len(self.classes):,} classes"]
+        counts += [f"{len(part):,} {name}" for name, part in self.parts().items()]
+        counts += [f"{len(self.skipped):,} skipped"] if self.skipped else []
+        return f"<Data {self.name!r}: {', '.join(counts)}>"

@@ -1,0 +1,70 @@
+"""What training shows: each view depends only on (seed, image, epoch), each order on (seed, epoch)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from workbench.data.preprocessing import Box, Preprocessing
+from workbench.data.samples import Picture, Sample
+from workbench.errors import WorkbenchError, first_line
+
+
+@dataclass(frozen=True)
+class View:
+    box: Box
+    mirrored: bool
+
+
+def training_view(
+    sample: Sample, student: Preprocessing, seed: int, epoch: int, smallest_crop: float, flip: bool
+) -> View:
+    """A random crop in the proportions that the student is evaluated in."""
+    draw = Random(f"{seed} {sample.digest} {epoch}")
+    left, top, right, bottom = student.box(sample)
+    zoom = draw.uniform(smallest_crop, 1) ** 0.5 / (1 if sample.cropped else student.crop_pct)
+    width, height = (right - left) * zoom, (bottom - top) * zoom
+    left, top = draw.random() * (1 - width), draw.random() * (1 - height)
+    return View((left, top, left + width, top + height), flip and draw.random() < 0.5)
+
+
+def batch_order(count: int, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:
+    """Batches of nearly equal size, so that batch norm never meets a last batch of one."""
+    order = np.random.default_rng([seed, epoch]).permutation(count)
+    return np.array_split(order, max(1, min(-(-count // batch_size), count // 2)))
+
+
+def viewed(pictures: Sequence[Picture], views: Sequence[View], model: Preprocessing) -> Tensor:
+    """One crop of each picture, at a model's own size and normalisation."""
+    cut = [model.cut(picture, view.box) for picture, view in zip(pictures, views, strict=True)]
+    batch = model.normalise(cut)
+    mirrored = torch.tensor([view.mirrored for view in views])
+    batch[mirrored] = batch[mirrored].flip(-1)
+    return batch
+
+
+class Pictures:
+    """Decodes samples, and keeps what fits in a budget so that they are decoded once."""
+
+    def __init__(self, budget_bytes: int) -> None:
+        self._room = budget_bytes
+        self._kept: dict[str, Picture] = {}
+
+    def __call__(self, sample: Sample) -> Picture:
+        if sample.digest in self._kept:
+            return self._kept[sample.digest]
+        try:
+            picture = sample.source.picture()
+        except OSError as error:
+            raise WorkbenchError(
+                f"{sample.name!r} can no longer be read ({first_line(error)}); load the data again."
+            ) from None
+        cost = sample.size[0] * sample.size[1] * (4 if isinstance(picture, Image.Image) else 12)
+        if cost <= self._room:
+            self._room -= cost
+            self._kept[sample.digest] = picture
+        return picture

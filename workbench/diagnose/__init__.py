@@ -1,0 +1,1 @@
+"""What `study.diagnose()` and `workbench diagnose` report."""

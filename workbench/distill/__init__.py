@@ -1,0 +1,1 @@
+"""Recipes, losses, hints, the training loop and stored runs."""

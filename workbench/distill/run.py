@@ -1,0 +1,164 @@
+"""A run, going or ended, as its folder tells it."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.distill.folder import RunFolder, State
+from workbench.distill.recipe import Recipe
+from workbench.errors import WorkbenchError, unknown
+from workbench.files import PathLike
+from workbench.formulas.intervals import Estimate, paired_difference
+from workbench.models.loading import load_model
+from workbench.models.model import Model
+from workbench.progress import progress
+
+POLL_SECONDS = 0.2
+ARMS = {"teacher": "teacher", "start": "student before", "control": "control (labels only)", "student": "distilled student"}
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """What one side of a run came to."""
+
+    folder: RunFolder
+    start: Model | None
+    """The student that the run began with; without it, only a named architecture can be rebuilt."""
+    arm: str = "student"
+
+    @property
+    def accuracy(self) -> float:
+        """On validation."""
+        return float(self._hits("val")[self.arm].mean())
+
+    @property
+    def test_accuracy(self) -> float | None:
+        """None where the data has no test split."""
+        hits = self._hits("test")
+        return None if hits.empty else float(hits[self.arm].mean())
+
+    @property
+    def student(self) -> Model:
+        self._hits("val")
+        file = self.folder.weights(self.arm)
+        note = f"The {ARMS[self.arm]} of the run {self.folder.path.name}."
+        if self.start is None:
+            return replace(load_model(file), notes=(note,))
+        trained = replace(load_model(self.start.network, checkpoint=file), notes=(note,))
+        # The file describes a transform= but can't hold it; the starting student still does.
+        live = self.start.preprocessing
+        is_same = dict(trained.preprocessing).items() <= dict(live).items()
+        preprocessing = live if is_same else trained.preprocessing
+        return trained.revised(origin=self.start.spec.origin, preprocessing=preprocessing)
+
+    def _hits(self, split: str) -> pd.DataFrame:
+        table = self.folder.table("predictions")
+        if table.empty:
+            state, message = self.folder.state(), self.folder.record().message
+            advice = "call run.wait() first." if state == "running" else message or "start it again."
+            raise WorkbenchError(f"The run is {state} and has no results; {advice}")
+        table = table[table["split"] == split]
+        return table[list(ARMS)].eq(table["label"], axis=0)
+
+
+class Run(Outcome):
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.folder.record().recipe
+
+    @property
+    def state(self) -> State:
+        return self.folder.state()
+
+    @property
+    def control(self) -> Outcome:
+        """The same start, seed, views and steps, trained on the labels alone."""
+        return Outcome(self.folder, self.start, "control")
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """Validation accuracy, agreement and KL of student and control, from epoch 0."""
+        return self.folder.table("history")
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """Each loss term before weighting, the total and the gradient norm, per step."""
+        return self.folder.table("steps")
+
+    @property
+    def progress(self) -> float:
+        return len(self.steps) / self.folder.record().planned_steps
+
+    @property
+    def has_results(self) -> bool:
+        return not self.folder.table("predictions").empty
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """The accuracy of teacher, starting student, control and distilled student, by split."""
+        columns = {name: hits.mean() for name, split in (("validation", "val"), ("test", "test")) if not (hits := self._hits(split)).empty}
+        return pd.DataFrame(columns).rename(index=ARMS).rename_axis("model")
+
+    @property
+    def judged_on(self) -> str:
+        """The test split where there is one, since recipes are chosen on validation."""
+        return "val" if self._hits("test").empty else "test"
+
+    def gain(self, over: str = "control") -> Estimate:
+        """The student's accuracy less the "control"'s or the "start"'s, with a paired 95% interval."""
+        if over not in ARMS:
+            raise unknown("comparison", over, ("control", "start", "teacher"))
+        hits = self._hits(self.judged_on)
+        return paired_difference(hits["student"].to_numpy(), hits[over].to_numpy())
+
+    @property
+    def verdict(self) -> str:
+        gain = self.gain()
+        images = f"{len(self._hits(self.judged_on)):,} {'test' if self.judged_on == 'test' else 'validation'} images"
+        figures = f"{100 * gain.value:+.1f} points on {images} (95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        if gain.low <= 0 <= gain.high:
+            verdict = f"No clear difference from the control: {figures}."
+        else:
+            verdict = f"Distillation {'beat' if gain.value > 0 else 'lost to'} its control: {figures}."
+        before = self.gain("start")
+        if before.high < 0:
+            verdict += f" The student is {-100 * before.value:.1f} points worse than before the run."
+        return verdict
+
+    def stop(self) -> None:
+        """Ask it to end after this step. The results up to there are kept."""
+        if self.state == "running":
+            self.folder.stop_request.touch()
+
+    def wait(self) -> "Run":
+        """Block until it ends. Interrupting stops the run too."""
+        try:
+            with progress("Training the student and its control") as report:
+                while self.state == "running":
+                    report(self.progress)
+                    time.sleep(POLL_SECONDS)
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if self.state == "failed":
+            raise WorkbenchError(f"{self.folder.record().message} (Run {self.path.name}.)")
+        return self
+
+    def __repr__(self) -> str:
+        if not self.has_results:
+            return f"<Run {self.path.name}: {self.state}, {self.progress:.0%} trained>"
+        scores = self.results.rename_axis(None).to_string(float_format="{:.1%}".format)
+        return f"Run {self.path.name}, {self.state}\n{self.verdict}\n\n{scores}"
+
+
+def load_run(folder: PathLike, student: Model | None = None) -> Run:
+    """Open a stored run. `student` supplies the architecture, if that was a live module."""
+    found = RunFolder(Path(folder).expanduser().resolve())
+    found.record()
+    return Run(found, student)

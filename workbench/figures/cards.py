@@ -1,0 +1,101 @@
+"""Tables, figures and galleries as HTML. The template escapes everything it is given."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from workbench.figures.style import colours
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True, repr=False)
+class Card:
+    """HTML that displays itself in a notebook. An element with `data-pick` can be clicked in a panel."""
+
+    html: str
+
+    def _repr_html_(self) -> str:
+        return f'<style>{stylesheet()}</style><div class="wb">{self.html}</div>'
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A headline figure."""
+
+    value: str
+    title: str
+    detail: str = ""
+    role: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    model: str
+    predicted: str
+    confidence: float
+    is_right: bool
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture in a gallery."""
+
+    source: str
+    is_empty: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    """One image, with what the models make of it."""
+
+    image: int
+    path: str
+    label: str
+    frames: list[Frame]
+    answers: list[Answer]
+    explained: str = ""
+    scores: str = ""
+
+
+@cache
+def stylesheet() -> str:
+    return (HERE / "cards.css").read_text(encoding="utf-8")
+
+
+@cache
+def _macros() -> Any:
+    environment = Environment(
+        loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"percent": percent, "decimal": decimal, "count": count}
+    environment.globals |= {"colours": colours}
+    return environment.get_template("cards.html").module
+
+
+def card(macro: str, **values: Any) -> Card:
+    """One of the macros in cards.html, filled in."""
+    return Card(str(getattr(_macros(), macro)(**values)))
+
+
+def percent(share: float, digits: int = 1) -> str:
+    return "–" if pd.isna(share) else f"{share:.{digits}%}"
+
+
+def decimal(value: float, digits: int = 2) -> str:
+    return "–" if pd.isna(value) else f"{value:.{digits}f}".replace("-", "−")
+
+
+def points(share: float) -> str:
+    return f"{100 * share:+.1f}".replace("-", "−")
+
+
+def count(number: float) -> str:
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if number >= 0.9995 * size:
+            return f"{number / size:.3g} {unit}"
+    return f"{number:.0f}"

@@ -1,0 +1,53 @@
+"""Photos with heat on them. No text is drawn into a picture, so every script stays legible."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from workbench.figures.style import STUDENT, TEACHER
+
+HEAT_COLOURS = "inferno"
+
+
+def address(image: Image.Image) -> str:
+    """A data address; JPEG is a ninth of PNG's size."""
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=88, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _scaled(values: np.ndarray) -> np.ndarray:
+    return values / values.max() if values.max() > 0 else values
+
+
+def _coloured(values: np.ndarray) -> np.ndarray:
+    from matplotlib import colormaps
+
+    return colormaps[HEAT_COLOURS](values, bytes=True)[..., :3]
+
+
+def _tinted(photo: Image.Image, colour: np.ndarray, opacity: np.ndarray | float) -> Image.Image:
+    """The photo in grey, so that the only colour in the result is the map's."""
+    grey = np.asarray(photo.convert("L"), dtype=np.float32)[..., None]
+    return Image.fromarray((grey + opacity * (colour - grey)).round().astype(np.uint8))
+
+
+def heat(photo: Image.Image, values: np.ndarray, opacity: float) -> Image.Image:
+    """`values` has the photo's shape, and is scaled to its own maximum."""
+    return _tinted(photo, _coloured(_scaled(values)), opacity)
+
+
+def difference(photo: Image.Image, teacher: np.ndarray, student: np.ndarray, opacity: float) -> Image.Image:
+    """Blue where the teacher is hotter, orange where the student is."""
+    lead = (_scaled(student) - _scaled(teacher))[..., None]
+    colour = np.where(lead > 0, ImageColor.getrgb(STUDENT), ImageColor.getrgb(TEACHER))
+    return _tinted(photo, colour, np.minimum(1, 1.6 * opacity * np.abs(lead)))
+
+
+def activity(values: np.ndarray, side: int = 112) -> Image.Image:
+    """A layer's map with its cells left square, to show its resolution."""
+    cells = Image.fromarray(_coloured(_scaled(values - values.min())))
+    zoom = side / max(cells.size)
+    return cells.resize((max(1, round(cells.width * zoom)), max(1, round(cells.height * zoom))), Image.Resampling.NEAREST)

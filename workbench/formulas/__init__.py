@@ -1,0 +1,1 @@
+"""Tensor maths with no I/O. Training, charts and tables all use these definitions."""

@@ -1,0 +1,1 @@
+"""`Evidence`, which runs the networks and caches what they give, and the tables made from it."""

@@ -1,0 +1,79 @@
+"""Arrays kept by content key, in memory and on disk. Anything here can be computed again."""
+
+import io
+import threading
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from workbench.files import cache_folder, digest, write_atomically
+
+Arrays = dict[str, np.ndarray]
+
+VERSION = 1
+"""Raise it when a measure's definition changes."""
+DISK_BYTES = 2 * 1024**3
+MEMORY_BYTES = 512 * 1024**2
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._folder = cache_folder()
+        self._held: OrderedDict[str, Arrays] = OrderedDict()
+        self._held_bytes = 0
+        self.lock = threading.RLock()
+        """Held while measuring: hooks are not thread-safe, and callbacks run beside cells."""
+
+    def get(self, key: object, disk: bool = True) -> Arrays | None:
+        name = digest(VERSION, key)
+        if name in self._held:
+            self._held.move_to_end(name)
+            return self._held[name]
+        if not disk:
+            return None
+        path = self._folder / f"{name}.npz"
+        try:
+            # The archive's checksums reveal a damaged entry, which is then simply absent.
+            with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as archive:
+                arrays = dict(archive)
+        except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile):
+            return None
+        with suppress(OSError):
+            path.touch()
+        return self._hold(name, arrays)
+
+    def put(self, key: object, arrays: Arrays, disk: bool = True) -> Arrays:
+        name = digest(VERSION, key)
+        if disk:
+            archive = io.BytesIO()
+            np.savez(archive, **arrays)  # type: ignore[arg-type]
+            with suppress(OSError):  # a full disk costs the next kernel time, and nothing else
+                write_atomically(self._folder / f"{name}.npz", archive.getvalue())
+                self._prune()
+        return self._hold(name, arrays)
+
+    def remember(self, key: object, compute: Callable[[], Arrays], disk: bool = True) -> Arrays:
+        found = self.get(key, disk)
+        return self.put(key, compute(), disk) if found is None else found
+
+    def _hold(self, name: str, arrays: Arrays) -> Arrays:
+        self._held_bytes += _size(arrays) - _size(self._held.pop(name, {}))
+        self._held[name] = arrays
+        while self._held_bytes > MEMORY_BYTES and len(self._held) > 8:
+            self._held_bytes -= _size(self._held.popitem(last=False)[1])
+        return arrays
+
+    def _prune(self) -> None:
+        entries = [(path.stat(), path) for path in self._folder.glob("[0-9a-f]" * 64 + ".npz")]
+        room = DISK_BYTES
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            room -= status.st_size
+            if room < 0:
+                path.unlink()
+
+
+def _size(arrays: Arrays) -> int:
+    return sum(array.nbytes for array in arrays.values())

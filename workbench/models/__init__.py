@@ -1,0 +1,1 @@
+"""A classifier with its preprocessing, class names and layers; checkpoints; feature taps."""

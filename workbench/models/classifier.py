@@ -1,0 +1,128 @@
+"""A private, frozen snapshot of a model that is ready to run."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from workbench.errors import WorkbenchError, first_line
+from workbench.files import digest
+from workbench.models.anatomy import Anatomy
+from workbench.models.heads import linear_layers
+from workbench.models.layouts import probe_inputs
+from workbench.models.model import Model, weights_digest
+from workbench.models.outputs import logits_in
+from workbench.models.taps import differentiable
+
+BATCH_PIXELS = 8 * 224 * 224
+"""Larger batches are slower on a CPU: their buffers go back to the system after every layer."""
+
+
+def private_copy(network: nn.Module) -> nn.Module:
+    # A model may keep tensors from its last forward pass, which can't be copied with their graph.
+    kept = (value for module in network.modules() for value in vars(module).values())
+    detached = {id(value): value.detach().clone() for value in kept if isinstance(value, Tensor)}
+    try:
+        with differentiable():
+            return copy.deepcopy(network, detached)
+    except Exception as error:
+        raise WorkbenchError(
+            f"The {type(network).__name__} can't be copied ({first_line(error)}); build a fresh "
+            "one and load the weights into that."
+        ) from error
+
+
+class Classifier:
+    def __init__(self, name: str, model: Model) -> None:
+        self.name = name
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        with differentiable():
+            network = private_copy(model.network).to(self.device, torch.float32)
+            self.network = network.eval().requires_grad_(False)
+            self.model = replace(model, network=self.network)
+            self.preprocessing = model.preprocessing
+            self.probes = probe_inputs(self.preprocessing.depth, self.preprocessing.size)
+            heads = list(linear_layers(self.network).values())
+            self._head_width = len(heads[-1].weight) if heads else None
+            self._answers = self._first_run()
+        sums = self._answers.sum(1)
+        self.gives_probabilities = bool(self._answers.min() >= 0) and (
+            torch.allclose(sums, torch.ones_like(sums), atol=1e-4) and self._answers.shape[1] > 1
+        )
+
+    def _first_run(self) -> Tensor:
+        """Channels-last is much faster on a CPU, but a forward that calls `view` may refuse it."""
+        for self._layout in (torch.channels_last, torch.contiguous_format):  # noqa: B020
+            try:
+                self.network.to(memory_format=self._layout)  # type: ignore[call-overload]
+                with torch.no_grad():
+                    answers = self.raw(self.probes[:2]).cpu()
+            except WorkbenchError:
+                raise
+            except Exception as error:
+                failure = error
+                continue
+            if not answers.isfinite().all():
+                raise WorkbenchError(f"{self.name} gives NaN or infinite outputs; check its weights.")
+            return answers
+        shape = "×".join(map(str, self.probes.shape[1:]))
+        raise WorkbenchError(
+            f"{self.name} fails on a {shape} input ({first_line(failure)}); give load_model the "
+            "size= and channels= that it was built for."
+        ) from failure
+
+    @property
+    def output_count(self) -> int:
+        """The classes that the network tells apart; one output means two."""
+        return len(self.model.spec.outputs or ()) or max(2, self._answers.shape[1])
+
+    @property
+    def batch_size(self) -> int:
+        height, width = self.preprocessing.size
+        return max(1, BATCH_PIXELS // (height * width)) * (8 if self.device.type == "cuda" else 1)
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return Anatomy(self.name, self.network, self, self.probes)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Its answers stand in for its `forward`, which may have been edited since the last study."""
+        tensors = dict(self.network.named_parameters()) | dict(self.network.named_buffers())
+        modules = [(path, type(m).__name__) for path, m in self.network.named_modules()]
+        return digest(
+            weights_digest(tensors | {"": self._answers}),
+            modules,
+            self.preprocessing.model_dump(),
+            self.model.spec.outputs,
+        )
+
+    def raw(self, inputs: Tensor) -> Tensor:
+        """The network's own outputs, images × outputs."""
+        # Always a copy, since a forward may normalise its input in place.
+        output = self.network(inputs.to(self.device, memory_format=self._layout, copy=True))
+        found = logits_in(output, len(inputs), self._head_width)
+        if found is None:
+            raise WorkbenchError(
+                f"{self.name} returns a {type(output).__name__} in which the logits can't be told; "
+                "make forward return images × classes, alone or under the key 'logits'."
+            )
+        return found
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Logits, images × classes."""
+        logits = self.raw(inputs)
+        if self.gives_probabilities:
+            logits = logits.clamp_min(1e-30).log()
+        if logits.shape[1] == 1:
+            logits = torch.cat([-logits, logits], dim=1) / 2
+        outputs = self.model.spec.outputs
+        return logits if outputs is None else logits[:, list(outputs)]
+
+    def revise(self, note: str | None = None, **changes: Any) -> None:
+        """Change what the outputs are called or which are used."""
+        self.model = self.model.revised(note, **changes)
+        vars(self).pop("fingerprint", None)

@@ -1,0 +1,1 @@
+"""`study.plot`: each of the dashboard's figures as a call."""

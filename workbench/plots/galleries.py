@@ -1,0 +1,112 @@
+"""Gathers, for a few images, the photos, maps and answers that a gallery shows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image
+
+from workbench.data.preprocessing import cut_image, displayable
+from workbench.errors import WorkbenchError
+from workbench.figures import overlays
+from workbench.figures.cards import Answer, Card, Case, Frame, card, decimal, percent
+from workbench.formulas.maps import resample
+from workbench.measure import heatmaps
+from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.soft_labels import log_probabilities
+
+SIDE = 224
+MOST_IMAGES = 200
+
+
+def thumbnails(evidence: Evidence, rows: np.ndarray, models: Mapping[str, str], chosen: int | None) -> Card:
+    """`models` are names by caption."""
+    cases = [
+        _case(evidence, row, [Frame(overlays.address(photo))], [_answer(evidence, name, caption, row) for caption, name in models.items()])
+        for row, photo in zip(rows, _photos(evidence, rows), strict=True)
+    ]
+    return card("thumbnails", cases=cases, chosen=chosen)
+
+
+def comparison(
+    evidence: Evidence,
+    rows: np.ndarray,
+    teacher: str,
+    layers: tuple[str | None, str | None],
+    target: heatmaps.Target,
+    opacity: float,
+) -> Card:
+    """Photo, teacher, student and their difference, for one class."""
+    roles = {"teacher": teacher, "student": STUDENT}
+    chosen = [evidence.layer(name, path) for name, path in zip(roles.values(), layers, strict=True)]
+    columns = [("Photo", "what all models see")]
+    columns += [(role.title(), f"{layer.path}, {layer.grid[0]}×{layer.grid[1]}") for role, layer in zip(roles, chosen, strict=True)]
+    columns += [("Difference", "blue teacher, orange student")]
+    if not len(rows):
+        return card("gallery", cases=[], columns=columns)
+    photos, classes = _photos(evidence, rows), heatmaps.targets(evidence, rows, target)
+    pair = [heatmaps.placed(evidence, name, rows, layer.path, classes) for name, layer in zip(roles.values(), chosen, strict=True)]
+    scores = heatmaps.compare(*pair)
+    inside = [heatmaps.mask_shares(evidence, name, rows, one.values)["inside"] for name, one in zip(roles.values(), pair, strict=True)]
+    cases = []
+    for place, (row, photo) in enumerate(zip(rows, photos, strict=True)):
+        maps = [_on_photo(one, place, photo) for one in pair]
+        frames = [Frame(overlays.address(photo)), *(_heat(photo, one, opacity) for one in maps)]
+        frames.append(Frame(overlays.address(overlays.difference(photo, *maps, opacity))))  # type: ignore[call-arg]
+        lines = [f"agreement {decimal(scores['spearman'][place])}, overlap {percent(scores['iou'][place], 0)}"]
+        if scores["teacher_empty"][place] or scores["student_empty"][place]:
+            lines = ["an empty map has no agreement score"]
+        if not all(np.isnan(share[place]) for share in inside):
+            lines.append(f"on the object: {percent(inside[0][place], 0)} against {percent(inside[1][place], 0)}")
+        answers = [_answer(evidence, name, role, row) for role, name in roles.items()]
+        cases.append(_case(evidence, row, frames, answers, evidence.classes[classes[place]], "\n".join(lines)))
+    return card("gallery", cases=cases, columns=columns)
+
+
+def before_and_after(before: Evidence, after: Evidence, rows: np.ndarray, teacher: str, opacity: float) -> Card:
+    """Each model explains its own answer, which shows what the student used to go by."""
+    subjects = {"teacher": (before, teacher), "before": (before, STUDENT), "after": (after, STUDENT)}
+    placed = [
+        heatmaps.placed(evidence, name, rows, None, evidence.predicted(name)[rows]) for evidence, name in subjects.values()
+    ]
+    cases = []
+    for place, (row, photo) in enumerate(zip(rows, _photos(before, rows), strict=True)):
+        frames = [Frame(overlays.address(photo)), *(_heat(photo, _on_photo(one, place, photo), opacity) for one in placed)]
+        answers = [_answer(evidence, name, caption, row) for caption, (evidence, name) in subjects.items()]
+        cases.append(_case(before, row, frames, answers, "each model's own answer"))
+    titles = ("Photo", "Teacher", "Student before", "Student after")
+    return card("gallery", cases=cases, columns=[(title, "") for title in titles])
+
+
+def _photos(evidence: Evidence, rows: np.ndarray) -> list[Image.Image]:
+    """The part of each photo that every model saw, in its true proportions."""
+    if len(rows) > MOST_IMAGES:
+        raise WorkbenchError(f"A gallery shows {MOST_IMAGES} images at most; give fewer than {len(rows):,}.")
+    photos = []
+    for picture, box in zip(evidence.photos(rows), evidence.shared_boxes[rows], strict=True):
+        photo = displayable(picture)
+        extent = (box[2:] - box[:2]) * photo.size
+        size = tuple(max(1, round(side)) for side in extent * SIDE / extent.max())
+        photos.append(cut_image(photo, box, size, Image.Resampling.BICUBIC))
+    return photos
+
+
+def _on_photo(placed: heatmaps.Placed, place: int, photo: Image.Image) -> np.ndarray:
+    one = [place]
+    return resample(placed.values[one], placed.boxes[one], placed.shared[one], photo.size[::-1])[0]
+
+
+def _heat(photo: Image.Image, values: np.ndarray, opacity: float) -> Frame:
+    if not 0 <= opacity <= 1:
+        raise WorkbenchError(f"The opacity is {opacity}; give a number from 0 to 1.")
+    is_empty = not values.any()
+    return Frame(overlays.address(overlays.heat(photo, values, 0 if is_empty else opacity)), is_empty)
+
+
+def _answer(evidence: Evidence, name: str, caption: str, row: int) -> Answer:
+    confidence, predicted = log_probabilities(evidence, name, 1.0, np.array([row]))[0].exp().max(0)
+    return Answer(caption, evidence.classes[predicted], confidence.item(), int(predicted) == evidence.labels[row])
+
+
+def _case(evidence: Evidence, row: int, frames: list[Frame], answers: list[Answer], *remarks: str) -> Case:
+    sample = evidence.samples[row]
+    return Case(int(row), sample.name, sample.label or "", frames, answers, *remarks)

@@ -1,0 +1,44 @@
+"""Progress bars for work that lasts: tqdm's, unless a panel is listening."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Listener = Callable[[str, float], None]
+"""Receives what is being done, and the share of it that is finished."""
+
+PATIENCE_SECONDS = 0.7
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def reporting_to(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def progress(task: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the share of `task` that is finished."""
+    if listener := _listener.get():
+        yield lambda share: listener(task, share)
+        return
+    from tqdm.auto import tqdm
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left"
+    bar: Any = tqdm(total=1.0, desc=task, delay=PATIENCE_SECONDS, leave=False, bar_format=layout)
+    with bar:
+        yield lambda share: bar.update(min(share, 1.0) - bar.n)
+
+
+def track(items: Sequence[Item], task: str) -> Iterator[Item]:
+    with progress(task) as report:
+        for done, item in enumerate(items, 1):
+            yield item
+            report(done / len(items))

@@ -1,0 +1,250 @@
+"""The facade. It only delegates."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from workbench.data.loading import load_data
+from workbench.data.samples import Data
+from workbench.diagnose.diagnosis import Diagnosis, diagnose
+from workbench.distill import probing, suggestion, worker
+from workbench.distill.recipe import Recipe
+from workbench.distill.run import Run, load_run
+from workbench.files import PathLike
+from workbench.formulas.intervals import Estimate
+from workbench.measure import gradients, heatmaps, preparation, scores, similarity, soft_labels, teachers
+from workbench.measure.evidence import STUDENT, Rows
+from workbench.measure.heatmaps import Target
+from workbench.measure.similarity import LayerChoice
+from workbench.models.loading import ModelSource, as_model, named_teachers
+from workbench.plots.plots import Plots
+
+if TYPE_CHECKING:
+    from workbench.panels.dashboard import Dashboard
+    from workbench.panels.shared import Shared
+
+
+class Study:
+    """Teachers and a student, compared on validation images. Displaying it opens the dashboard.
+
+    Wherever a method takes `teacher`, the default is the first. Images are given by their rows in
+    `images`, and accuracies are fractions.
+
+    Args:
+        data: what `load_data` returns or takes.
+        teachers: one, a list, or a dict by name; each is what `load_model` returns or takes.
+        seed: decides any validation split, and the samples of the costly measures.
+        sample_size: the most images that CKA uses; gradients use a quarter as many.
+        runs: the folder that runs are saved in.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        teachers: ModelSource | Sequence[ModelSource] | Mapping[str, ModelSource],
+        student: ModelSource,
+        *,
+        seed: int = 0,
+        sample_size: int = 512,
+        runs: PathLike = "runs",
+    ) -> None:
+        loaded = load_data(data)
+        models = named_teachers(teachers) | {STUDENT: as_model(student)}
+        self.evidence = preparation.prepare(loaded, models, seed, sample_size)
+        self.runs = Path(runs).expanduser().resolve()
+
+    def with_student(self, student: ModelSource) -> "Study":
+        """A study of another student, on the same images with the same teachers."""
+        study = object.__new__(Study)
+        study.evidence, study.runs = preparation.with_student(self.evidence, as_model(student)), self.runs
+        return study
+
+    # What is studied
+
+    @property
+    def data(self) -> Data:
+        return self.evidence.data
+
+    @property
+    def classes(self) -> list[str]:
+        """In the order of the columns of `logits`."""
+        return list(self.evidence.classes)
+
+    @property
+    def teachers(self) -> list[str]:
+        return list(self.evidence.teachers)
+
+    @property
+    def images(self) -> pd.DataFrame:
+        """The evaluated images: path and label. Its rows match those of every array."""
+        return scores.images(self.evidence)
+
+    @property
+    def notes(self) -> dict[str, list[str]]:
+        """How the data was split, and each model's weights, head and preprocessing."""
+        return scores.notes(self.evidence)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Each file that could not be used, with the reason."""
+        return dict(self.data.skipped)
+
+    def inputs(self, model: str, images: Rows) -> Tensor:
+        """The exact tensor that the model sees."""
+        return self.evidence.inputs(model, self.evidence.rows(images))
+
+    def logits(self, model: str) -> np.ndarray:
+        """Images × classes."""
+        return self.evidence.logits(model).copy()
+
+    # Scores
+
+    def overview(self, teacher: str | None = None) -> pd.DataFrame:
+        """Per model: accuracy with its 95% interval, agreement and KL with the teacher, size, cost."""
+        return scores.overview(self.evidence, self.evidence.teacher(teacher))
+
+    def gap(self, teacher: str | None = None) -> Estimate:
+        """The teacher's accuracy less the student's, with a paired 95% interval."""
+        return scores.gap(self.evidence, self.evidence.teacher(teacher))
+
+    def by_set(self, teacher: str | None = None) -> pd.DataFrame:
+        """Accuracy, agreement and KL on a training sample, on validation and on each domain."""
+        return scores.by_set(self.evidence, self.evidence.teacher(teacher))
+
+    def class_gap(self, teacher: str | None = None) -> pd.DataFrame:
+        """Both accuracies per class, the widest gap first."""
+        return scores.class_gap(self.evidence, self.evidence.teacher(teacher))
+
+    def confusion_difference(self, teacher: str | None = None, most_classes: int = 1000) -> pd.DataFrame:
+        """The student's confusion matrix less the teacher's, on the classes where they differ most."""
+        return scores.confusion_difference(self.evidence, self.evidence.teacher(teacher), most_classes)
+
+    def at_threshold(self, threshold: float = 0.5, positive: str | int = 1) -> pd.DataFrame:
+        """Recall and precision when `positive` is flagged from this probability up."""
+        return scores.at_threshold(self.evidence, threshold, positive)
+
+    # Soft labels and teachers
+
+    def predictions(self, temperature: float = 1.0, models: Sequence[str] | None = None) -> pd.DataFrame:
+        """A row per image and model: label, predicted, confidence, and entropy in nats."""
+        return soft_labels.predictions(self.evidence, temperature, self.evidence.names(models))
+
+    def soft_labels(self, image: int, temperature: float = 1.0, models: Sequence[str] | None = None) -> pd.DataFrame:
+        """One image's probabilities, classes × models."""
+        return soft_labels.distribution(self.evidence, image, temperature, self.evidence.names(models))
+
+    def entropy_curve(self, models: Sequence[str] | None = None) -> pd.DataFrame:
+        """Mean entropy in nats, temperatures × models."""
+        return soft_labels.entropy_curve(self.evidence, self.evidence.names(models))
+
+    def suggested_temperature(self, teacher: str | None = None) -> float:
+        """A rule of thumb: half the standard deviation of the teacher's logits, and at least 1."""
+        return suggestion.suggested_temperature(self.evidence, self.evidence.teacher(teacher))
+
+    def purity(self) -> pd.DataFrame:
+        """Per model: mean top-1 confidence, accuracy, and calibration error (`ece`)."""
+        return teachers.purity(self.evidence)
+
+    def reliability(self) -> pd.DataFrame:
+        """Per model and equal-count bin: confidence, accuracy and the bin's images."""
+        return teachers.reliability(self.evidence)
+
+    def divergence(self, temperature: float = 1.0, measure: str = "js") -> pd.DataFrame:
+        """Teacher × teacher, in nats: "js", or "kl" for KL(row‖column)."""
+        return teachers.divergence(self.evidence, temperature, measure)
+
+    def conflicts(self, between: Sequence[str] | None = None, temperature: float = 1.0) -> pd.DataFrame:
+        """The images by their mean JS divergence between teachers, the largest first."""
+        return teachers.conflicts(self.evidence, self.evidence.names(between or self.teachers), temperature)
+
+    # Heatmaps, layers and gradients
+
+    def heatmaps(
+        self, model: str, images: Rows, layer: str | None = None, target: Target = None, method: str = "gradcam"
+    ) -> np.ndarray:
+        """Images × height × width at the layer's resolution, unscaled; by default for the true class."""
+        rows = self.evidence.rows(images)
+        return heatmaps.heatmaps(self.evidence, model, rows, layer, heatmaps.targets(self.evidence, rows, target), method)
+
+    def heatmap_agreement(self, teacher: str | None = None) -> pd.DataFrame:
+        """Per image, for the true class: Spearman, IoU of the top fifth, and heat inside any mask."""
+        return heatmaps.agreement(self.evidence, self.evidence.teacher(teacher))
+
+    def heatmap_yardsticks(self, teacher: str | None = None) -> pd.DataFrame:
+        """Mean agreement with the teacher's map: the student's, other teachers', another image's."""
+        return heatmaps.yardsticks(self.evidence, self.evidence.teacher(teacher))
+
+    def layers(self, model: str, which: LayerChoice = "stages") -> pd.DataFrame:
+        """The shapes of the model's "stages", "blocks" or "all" layers, by module path."""
+        return similarity.layer_table(self.evidence, model, which)
+
+    def activity(self, model: str, image: int, which: LayerChoice = "stages") -> dict[str, np.ndarray]:
+        """Each layer's mean squared activation per cell, on one image."""
+        return similarity.activity(self.evidence, model, image, which)
+
+    def layer_similarity(
+        self, teacher: str | None = None, teacher_layers: LayerChoice = "stages", student_layers: LayerChoice = "stages"
+    ) -> pd.DataFrame:
+        """Linear CKA, teacher layers × student layers."""
+        return similarity.layer_similarity(self.evidence, self.evidence.teacher(teacher), teacher_layers, student_layers)
+
+    def gradient_variance(self, model: str = STUDENT, loss: str = "task", recipe: Recipe | None = None) -> pd.DataFrame:
+        """Per module with parameters, for the "task" loss, or the student's "soft" or "hint" loss."""
+        found = probing.loss_statistics(self.evidence, model, loss, recipe)
+        return gradients.variance_table(self.evidence.model(model), found, loss)
+
+    def gradient_norms(self, model: str = STUDENT, loss: str = "task", recipe: Recipe | None = None) -> pd.DataFrame:
+        """The norm of each sampled image's gradient, images × modules."""
+        found = probing.loss_statistics(self.evidence, model, loss, recipe)
+        return gradients.norm_table(self.evidence.model(model), found, loss, gradients.sampled_rows(self.evidence))
+
+    def diagnose(self, teacher: str | None = None) -> Diagnosis:
+        """The dashboard's measures as tables."""
+        return diagnose(self.evidence, self.evidence.teacher(teacher))
+
+    # Training
+
+    def suggested_recipe(self, teacher: str | None = None) -> Recipe:
+        return suggestion.suggested_recipe(self.evidence, self.evidence.teacher(teacher))
+
+    def start(self, recipe: Recipe | None = None) -> Run:
+        """Begin to train a copy of the student, beside its control, and return at once."""
+        return worker.start(self.evidence, self.suggested_recipe() if recipe is None else recipe, self.runs)
+
+    def distill(self, recipe: Recipe | None = None) -> Run:
+        """The same as `start`, but wait for the end."""
+        return self.start(recipe).wait()
+
+    def load_run(self, folder: PathLike) -> Run:
+        """A stored run of this student's architecture, by its path or its name in `runs`."""
+        path = self.runs / folder if (self.runs / folder).is_dir() else folder
+        return load_run(path, self.evidence.model(STUDENT).model)
+
+    # Display
+
+    @property
+    def plot(self) -> Plots:
+        return Plots(self)
+
+    @cached_property
+    def _shared(self) -> "Shared":
+        from workbench.panels.shared import Shared
+
+        return Shared(self)
+
+    def panel(self, *titles: str) -> "Dashboard":
+        """Some of the dashboard's tabs, such as "Heatmaps". All panels of a study are linked."""
+        from workbench.panels.dashboard import Dashboard
+
+        return Dashboard(self._shared, titles)
+
+    def _ipython_display_(self) -> None:
+        self.panel()._ipython_display_()
+
+    def __repr__(self) -> str:
+        return f"<Study of {self.data.name!r}: {', '.join(self.teachers)} → {self.evidence.model(STUDENT).model.name}>"

@@ -1,9 +1,9 @@
 """A workbench for understanding knowledge distillation in image classifiers.
 
-    import workbench as wb
+import workbench as wb
 
-    study = wb.demo()
-    study
+study = wb.demo()
+study
 """
 
 from importlib import import_module
@@ -17,10 +17,23 @@ if TYPE_CHECKING:
     from workbench.distill.run import Run, load_run
     from workbench.errors import WorkbenchError
     from workbench.models.loading import load_model
+    from workbench.start.panel import new_study
     from workbench.study import Study
     from workbench.study_file import load_study
 
-__all__ = ["Hint", "Recipe", "Run", "Study", "WorkbenchError", "demo", "load_data", "load_model", "load_run", "load_study"]
+__all__ = [
+    "Hint",
+    "Recipe",
+    "Run",
+    "Study",
+    "WorkbenchError",
+    "demo",
+    "load_data",
+    "load_model",
+    "load_run",
+    "load_study",
+    "new_study",
+]
 
 # Importing torch takes seconds, which `workbench --help` should not pay.
 _HOMES = {
@@ -33,6 +46,7 @@ _HOMES = {
     "load_model": "models.loading",
     "load_run": "distill.run",
     "load_study": "study_file",
+    "new_study": "start.panel",
 }
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class WorkbenchError(Exception):
@@ -21,17 +23,21 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> WorkbenchError:
     """An error for a mistyped name, which offers the nearest ones."""
     options = list(known)
     nearest = get_close_matches(str(name), options)
-    offer = f"Did you mean {listing(nearest)}?" if nearest else f"Choose from {listing(options, 8)}."
+    offer = (
+        f"Did you mean {listing(nearest)}?" if nearest else f"Choose from {listing(options, 8)}."
+    )
     return WorkbenchError(f"There is no {kind} {str(name)!r}. {offer}")
 
 
-def invalid(subject: str, error: ValidationError) -> WorkbenchError:
+def invalid(subject: str, error: "ValidationError") -> WorkbenchError:
     """Pydantic's complaints as one sentence."""
     complaints = []
     for problem in error.errors():
         place = ".".join(str(part) for part in problem["loc"])
-        cause = problem["msg"].removeprefix("Value error, ").replace(
-            "Extra inputs are not permitted", "there is no such setting"
+        cause = (
+            problem["msg"]
+            .removeprefix("Value error, ")
+            .replace("Extra inputs are not permitted", "there is no such setting")
         )
         complaints.append(f"{place}: {cause}" if place else cause)
     return WorkbenchError(f"{subject} is not valid: {'; '.join(complaints)}.")

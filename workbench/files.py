@@ -4,10 +4,13 @@ import hashlib
 import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
 from platformdirs import user_cache_path
+
+from workbench.errors import WorkbenchError
 
 PathLike = str | os.PathLike[str]
 
@@ -26,6 +29,17 @@ def bundled(name: str) -> Path:
 def digest(*parts: object) -> str:
     """A SHA-256 of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def write_if_absent(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(content)
+    except OSError as error:
+        raise WorkbenchError(
+            f"{str(path.parent)!r} can't be written to ({error.strerror}); choose another folder."
+        ) from None
 
 
 def write_atomically(path: Path, content: bytes) -> None:

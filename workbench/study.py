@@ -17,11 +17,20 @@ from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, load_run
 from workbench.files import PathLike
 from workbench.formulas.intervals import Estimate
-from workbench.measure import gradients, heatmaps, preparation, scores, similarity, soft_labels, teachers
-from workbench.measure.evidence import STUDENT, Rows
+from workbench.measure import (
+    gradients,
+    heatmaps,
+    preparation,
+    scores,
+    similarity,
+    soft_labels,
+    teachers,
+)
+from workbench.measure.evidence import Rows
 from workbench.measure.heatmaps import Target
 from workbench.measure.similarity import LayerChoice
 from workbench.models.loading import ModelSource, as_model, named_teachers
+from workbench.names import STUDENT
 from workbench.plots.plots import Plots
 
 if TYPE_CHECKING:
@@ -61,7 +70,10 @@ class Study:
     def with_student(self, student: ModelSource) -> "Study":
         """A study of another student, on the same images with the same teachers."""
         study = object.__new__(Study)
-        study.evidence, study.runs = preparation.with_student(self.evidence, as_model(student)), self.runs
+        study.evidence, study.runs = (
+            preparation.with_student(self.evidence, as_model(student)),
+            self.runs,
+        )
         return study
 
     # What is studied
@@ -120,9 +132,13 @@ class Study:
         """Both accuracies per class, the widest gap first."""
         return scores.class_gap(self.evidence, self.evidence.teacher(teacher))
 
-    def confusion_difference(self, teacher: str | None = None, most_classes: int = 1000) -> pd.DataFrame:
+    def confusion_difference(
+        self, teacher: str | None = None, most_classes: int = 1000
+    ) -> pd.DataFrame:
         """The student's confusion matrix less the teacher's, on the classes where they differ most."""
-        return scores.confusion_difference(self.evidence, self.evidence.teacher(teacher), most_classes)
+        return scores.confusion_difference(
+            self.evidence, self.evidence.teacher(teacher), most_classes
+        )
 
     def at_threshold(self, threshold: float = 0.5, positive: str | int = 1) -> pd.DataFrame:
         """Recall and precision when `positive` is flagged from this probability up."""
@@ -130,13 +146,19 @@ class Study:
 
     # Soft labels and teachers
 
-    def predictions(self, temperature: float = 1.0, models: Sequence[str] | None = None) -> pd.DataFrame:
+    def predictions(
+        self, temperature: float = 1.0, models: Sequence[str] | None = None
+    ) -> pd.DataFrame:
         """A row per image and model: label, predicted, confidence, and entropy in nats."""
         return soft_labels.predictions(self.evidence, temperature, self.evidence.names(models))
 
-    def soft_labels(self, image: int, temperature: float = 1.0, models: Sequence[str] | None = None) -> pd.DataFrame:
+    def soft_labels(
+        self, image: int, temperature: float = 1.0, models: Sequence[str] | None = None
+    ) -> pd.DataFrame:
         """One image's probabilities, classes × models."""
-        return soft_labels.distribution(self.evidence, image, temperature, self.evidence.names(models))
+        return soft_labels.distribution(
+            self.evidence, image, temperature, self.evidence.names(models)
+        )
 
     def entropy_curve(self, models: Sequence[str] | None = None) -> pd.DataFrame:
         """Mean entropy in nats, temperatures × models."""
@@ -158,18 +180,29 @@ class Study:
         """Teacher × teacher, in nats: "js", or "kl" for KL(row‖column)."""
         return teachers.divergence(self.evidence, temperature, measure)
 
-    def conflicts(self, between: Sequence[str] | None = None, temperature: float = 1.0) -> pd.DataFrame:
+    def conflicts(
+        self, between: Sequence[str] | None = None, temperature: float = 1.0
+    ) -> pd.DataFrame:
         """The images by their mean JS divergence between teachers, the largest first."""
-        return teachers.conflicts(self.evidence, self.evidence.names(between or self.teachers), temperature)
+        return teachers.conflicts(
+            self.evidence, self.evidence.names(between or self.teachers), temperature
+        )
 
     # Heatmaps, layers and gradients
 
     def heatmaps(
-        self, model: str, images: Rows, layer: str | None = None, target: Target = None, method: str = "gradcam"
+        self,
+        model: str,
+        images: Rows,
+        layer: str | None = None,
+        target: Target = None,
+        method: str = "gradcam",
     ) -> np.ndarray:
         """Images × height × width at the layer's resolution, unscaled; by default for the true class."""
         rows = self.evidence.rows(images)
-        return heatmaps.heatmaps(self.evidence, model, rows, layer, heatmaps.targets(self.evidence, rows, target), method)
+        return heatmaps.heatmaps(
+            self.evidence, model, rows, layer, heatmaps.targets(self.evidence, rows, target), method
+        )
 
     def heatmap_agreement(self, teacher: str | None = None) -> pd.DataFrame:
         """Per image, for the true class: Spearman, IoU of the top fifth, and heat inside any mask."""
@@ -183,25 +216,38 @@ class Study:
         """The shapes of the model's "stages", "blocks" or "all" layers, by module path."""
         return similarity.layer_table(self.evidence, model, which)
 
-    def activity(self, model: str, image: int, which: LayerChoice = "stages") -> dict[str, np.ndarray]:
+    def activity(
+        self, model: str, image: int, which: LayerChoice = "stages"
+    ) -> dict[str, np.ndarray]:
         """Each layer's mean squared activation per cell, on one image."""
         return similarity.activity(self.evidence, model, image, which)
 
     def layer_similarity(
-        self, teacher: str | None = None, teacher_layers: LayerChoice = "stages", student_layers: LayerChoice = "stages"
+        self,
+        teacher: str | None = None,
+        teacher_layers: LayerChoice = "stages",
+        student_layers: LayerChoice = "stages",
     ) -> pd.DataFrame:
         """Linear CKA, teacher layers × student layers."""
-        return similarity.layer_similarity(self.evidence, self.evidence.teacher(teacher), teacher_layers, student_layers)
+        return similarity.layer_similarity(
+            self.evidence, self.evidence.teacher(teacher), teacher_layers, student_layers
+        )
 
-    def gradient_variance(self, model: str = STUDENT, loss: str = "task", recipe: Recipe | None = None) -> pd.DataFrame:
+    def gradient_variance(
+        self, model: str = STUDENT, loss: str = "task", recipe: Recipe | None = None
+    ) -> pd.DataFrame:
         """Per module with parameters, for the "task" loss, or the student's "soft" or "hint" loss."""
         found = probing.loss_statistics(self.evidence, model, loss, recipe)
         return gradients.variance_table(self.evidence.model(model), found, loss)
 
-    def gradient_norms(self, model: str = STUDENT, loss: str = "task", recipe: Recipe | None = None) -> pd.DataFrame:
+    def gradient_norms(
+        self, model: str = STUDENT, loss: str = "task", recipe: Recipe | None = None
+    ) -> pd.DataFrame:
         """The norm of each sampled image's gradient, images × modules."""
         found = probing.loss_statistics(self.evidence, model, loss, recipe)
-        return gradients.norm_table(self.evidence.model(model), found, loss, gradients.sampled_rows(self.evidence))
+        return gradients.norm_table(
+            self.evidence.model(model), found, loss, gradients.sampled_rows(self.evidence)
+        )
 
     def diagnose(self, teacher: str | None = None) -> Diagnosis:
         """The dashboard's measures as tables."""
@@ -214,7 +260,9 @@ class Study:
 
     def start(self, recipe: Recipe | None = None) -> Run:
         """Begin to train a copy of the student, beside its control, and return at once."""
-        return worker.start(self.evidence, self.suggested_recipe() if recipe is None else recipe, self.runs)
+        return worker.start(
+            self.evidence, self.suggested_recipe() if recipe is None else recipe, self.runs
+        )
 
     def distill(self, recipe: Recipe | None = None) -> Run:
         """The same as `start`, but wait for the end."""

@@ -129,7 +129,11 @@ def _image_or_tensor(image: Any) -> Image.Image | Tensor:
     if values.ndim == 3 and len(values) not in (1, 3):
         values = values.permute(2, 0, 1)
     is_bytes = values.dtype == torch.uint8
-    if values.ndim != 3 or len(values) not in (1, 3) or not (is_bytes or values.is_floating_point()):
+    if (
+        values.ndim != 3
+        or len(values) not in (1, 3)
+        or not (is_bytes or values.is_floating_point())
+    ):
         raise WorkbenchError(
             f"The dataset yields {image.dtype} values of shape {tuple(image.shape)}; "
             "make it yield uint8 or float images with one or three channels."
@@ -144,7 +148,12 @@ def _label_name(label: Any, names: Sequence[str] | None, position: int) -> str |
         return label
     value = np.asarray(label)
     count = MOST_CLASSES if names is None else len(names)
-    if value.size != 1 or value.dtype.kind not in "biuf" or value.item() % 1 or not -1 <= value.item() < count:
+    if (
+        value.size != 1
+        or value.dtype.kind not in "biuf"
+        or value.item() % 1
+        or not -1 <= value.item() < count
+    ):
         raise WorkbenchError(
             f"Item {position} of the dataset has the label {label!r}; make each label a class "
             f"name or one index below {count:,}, or -1 for none."

@@ -63,7 +63,9 @@ def load_data(
     for name, part in (domains or {}).items():
         other = _as_split(read(part), "val")
         skipped = {f"{name}: {path}": reason for path, reason in other.skipped.items()}
-        data = replace(data, domains=data.domains | {name: other.val}, skipped=data.skipped | skipped)
+        data = replace(
+            data, domains=data.domains | {name: other.val}, skipped=data.skipped | skipped
+        )
     _check_classes(data)
     return data
 
@@ -90,7 +92,9 @@ def _read(
 ) -> Data:
     is_path = isinstance(source, str | os.PathLike)
     if masks is not None and not (is_path and _existing(source).is_dir()):
-        raise WorkbenchError("masks= goes with a folder of images; in a manifest, add a mask column.")
+        raise WorkbenchError(
+            "masks= goes with a folder of images; in a manifest, add a mask column."
+        )
     if isinstance(source, Data):
         return source
     if not is_path:

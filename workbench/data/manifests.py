@@ -86,12 +86,14 @@ def _read_table(manifest: Path) -> pd.DataFrame:
 def _find_header(manifest: Path, lines: list[str]) -> tuple[int, str]:
     for number, line in enumerate(lines[:50]):
         for separator in SEPARATORS:
-            cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+            cells = next(
+                csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
+            )
             if {"path", "label"} <= {cell.strip().lower() for cell in cells}:
                 return number, separator
     raise WorkbenchError(
         f"{manifest.name!r} has no header with the columns 'path' and 'label' (it begins "
-        f"{lines[0][:60]!r}); name its columns so, and save it as \"CSV UTF-8\"."
+        f'{lines[0][:60]!r}); name its columns so, and save it as "CSV UTF-8".'
     )
 
 

@@ -43,7 +43,9 @@ class Preprocessing(BaseModel):
     std: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(per_channel)] = (1.0,)
     crop_pct: float = Field(1.0, ge=0.25, le=2)
     crop_mode: Literal["center", "squash", "border"] = "center"
-    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"] = "bilinear"
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"] = (
+        "bilinear"
+    )
     channels: Literal["rgb", "bgr", "grey"] = "rgb"
     fill: tuple[Byte, Byte, Byte] | None = None
     """The colour of any padding; by default the mean."""
@@ -97,7 +99,9 @@ class Preprocessing(BaseModel):
         if isinstance(picture, Image.Image):
             return cut_image(picture, box, self.size[::-1], self.resampling, self.padding)
         height, width = picture.values.shape[1:]
-        left, top, right, bottom = np.round(np.clip(box, 0, 1) * (width, height, width, height)).astype(int)
+        left, top, right, bottom = np.round(
+            np.clip(box, 0, 1) * (width, height, width, height)
+        ).astype(int)
         part = picture.values[None, :, top : max(bottom, top + 1), left : max(right, left + 1)]
         resized = functional.interpolate(part, self.size, mode="bilinear", antialias=True)
         return Pixels(resized[0], picture.normalised)
@@ -149,7 +153,7 @@ class Preprocessing(BaseModel):
 
         fit = {"center": "centre crop", "squash": "squashed", "border": "padded"}[self.crop_mode]
         return (
-            f"{self.size[0]}×{self.size[1]} {self.channels}, {fit} {self.crop_pct:.3g}, "
+            f"{self.size[0]}×{self.size[1]} {self.channels}, {fit} {self.crop_pct:.1%}, "
             f"{self.interpolation}, mean ({figures(self.mean)}), std ({figures(self.std)})"
         )
 
@@ -162,7 +166,9 @@ def cut_image(
     padding: int | tuple[int, ...] = 0,
 ) -> Image.Image:
     """`box` of the image at `size` (width, height), padded where it reaches past the edge."""
-    left, top, right, bottom = (share * side for share, side in zip(box, image.size * 2, strict=True))
+    left, top, right, bottom = (
+        share * side for share, side in zip(box, image.size * 2, strict=True)
+    )
     inside = (max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height))
     across, down = size[0] / (right - left), size[1] / (bottom - top)
     filled = (

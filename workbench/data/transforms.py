@@ -70,9 +70,13 @@ def describe(transform: Transform) -> Transformed:
     guesses = varied(colours, crop_mode=["center", "squash"], crop_pct=coarse)
     best = min(guesses + varied(colours, crop_mode=["border"], fill=[fill]), key=error)
     resized = round(side / best.crop_pct)
-    best = min(varied(best, crop_pct=shares(range(resized - stride, resized + stride + 1))), key=error)
+    best = min(
+        varied(best, crop_pct=shares(range(resized - stride, resized + stride + 1))), key=error
+    )
     best = min(varied(best, interpolation=["bilinear", "bicubic", "lanczos", "nearest"]), key=error)
-    if error(best) > TOLERANCE:
+    # Libraries round a crop's corner differently, so a shift of one pixel must pass too.
+    shift = ((wanted - wanted.roll(1, -1)) * scale).abs().mean().item()
+    if error(best) > max(TOLERANCE, shift):
         raise WorkbenchError(
             "The transform does more than resize, crop or pad, and normalise, so heatmaps could "
             "not be placed on the photo; apply its other steps in a Dataset, and give the rest here."

@@ -25,7 +25,9 @@ def demo_data() -> Data:
     with np.load(bundled("assets") / "garments.npz") as stored:
         for split, (first_seed, giveaway) in scenes.SPLITS.items():
             composed = scenes.scenes(stored[split], stored[f"{split}_labels"], first_seed, giveaway)
-            splits[split] = tuple(_sample(f"{split}/{place}", scene) for place, scene in enumerate(composed))
+            splits[split] = tuple(
+                _sample(f"{split}/{place}", scene) for place, scene in enumerate(composed)
+            )
     return Data("Composed scenes", scenes.CLASSES, "stated", notes=(NOTE,), **splits)  # type: ignore[arg-type]
 
 
@@ -40,5 +42,10 @@ def demo_model(name: str, build: Callable[[], nn.Module]) -> Model:
         network = build()
     checkpoint = bundled("assets") / f"{name}.safetensors"
     return load_model(
-        network, checkpoint=checkpoint, classes=scenes.CLASSES, size=scenes.SIZE, mean=scenes.MEAN, std=scenes.STD
+        network,
+        checkpoint=checkpoint,
+        classes=scenes.CLASSES,
+        size=scenes.SIZE,
+        mean=scenes.MEAN,
+        std=scenes.STD,
     )

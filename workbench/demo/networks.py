@@ -47,7 +47,11 @@ def classifier(*stages: nn.Module, width: int) -> nn.Sequential:
 
 def resnet() -> nn.Module:
     return classifier(
-        convolution(3, 16, 2), Residual(16, 32, 2), Residual(32, 64, 2), Residual(64, 96, 1), width=96
+        convolution(3, 16, 2),
+        Residual(16, 32, 2),
+        Residual(32, 64, 2),
+        Residual(64, 96, 1),
+        width=96,
     )
 
 
@@ -81,4 +85,8 @@ def student() -> nn.Module:
     )
 
 
-TEACHERS: dict[str, Callable[[], nn.Module]] = {"resnet": resnet, "vgg": vgg, "mobilenet": mobilenet}
+TEACHERS: dict[str, Callable[[], nn.Module]] = {
+    "resnet": resnet,
+    "vgg": vgg,
+    "mobilenet": mobilenet,
+}

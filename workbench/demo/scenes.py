@@ -78,7 +78,7 @@ class Scene:
 
 _OPACITY = [min(255, max(0, (grey - 4) * 5)) for grey in range(256)]
 _SHADOW = [opacity // 5 for opacity in range(256)]
-_ROWS, _COLUMNS = np.mgrid[0:1 : SIZE * 1j, 0:1 : SIZE * 1j].astype(np.float32)  # type: ignore[misc]
+_ROWS, _COLUMNS = np.mgrid[0 : 1 : SIZE * 1j, 0 : 1 : SIZE * 1j].astype(np.float32)  # type: ignore[misc]
 
 
 def _colour(hue: float, saturation: float, value: float) -> np.ndarray:
@@ -88,7 +88,9 @@ def _colour(hue: float, saturation: float, value: float) -> np.ndarray:
 def _backdrop(hue: float, draw: Random) -> Image.Image:
     """A pastel gradient, lit by a soft pool of light."""
     near = _colour(hue, draw.uniform(0.1, 0.25), draw.uniform(0.92, 1))
-    far = _colour(hue + draw.uniform(-0.15, 0.15), draw.uniform(0.2, 0.38), draw.uniform(0.78, 0.92))
+    far = _colour(
+        hue + draw.uniform(-0.15, 0.15), draw.uniform(0.2, 0.38), draw.uniform(0.78, 0.92)
+    )
     slant = draw.uniform(-0.6, 0.6)
     depth = np.clip(_ROWS + slant * (_COLUMNS - 0.5), 0, 1)[..., None]
     distance = (_COLUMNS - draw.random()) ** 2 + (_ROWS - draw.random()) ** 2
@@ -104,7 +106,9 @@ def _tinted(shading: Image.Image, hue: float, draw: Random) -> Image.Image:
     return Image.fromarray((dark + brightness * (bright - dark)).astype(np.uint8))
 
 
-def scenes(garments: np.ndarray, labels: np.ndarray, first_seed: int, giveaway: float) -> list[Scene]:
+def scenes(
+    garments: np.ndarray, labels: np.ndarray, first_seed: int, giveaway: float
+) -> list[Scene]:
     return [
         Scene(garment, int(label), first_seed + number, giveaway)
         for number, (garment, label) in enumerate(zip(garments, labels, strict=True))

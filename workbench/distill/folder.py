@@ -49,7 +49,9 @@ class RunFolder:
             folder.path.mkdir(parents=True)
             lock = folder._lock()
             lock.acquire()
-            folder._write(record.model_copy(update={"versions": {name: version(name) for name in packages}}))
+            folder._write(
+                record.model_copy(update={"versions": {name: version(name) for name in packages}})
+            )
         except OSError as error:
             raise WorkbenchError(
                 f"No run can be saved in {str(parent)!r} ({error.strerror}); free it, or give the "
@@ -61,7 +63,9 @@ class RunFolder:
         try:
             stored = json.loads((self.path / "run.json").read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
-                raise WorkbenchError(f"The run {self.path.name!r} is from a newer workbench; upgrade to open it.")
+                raise WorkbenchError(
+                    f"The run {self.path.name!r} is from a newer workbench; upgrade to open it."
+                )
             return Record.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise WorkbenchError(

@@ -30,7 +30,9 @@ class Objective(nn.Module):
         self.teacher_layers = [teacher.anatomy[hint.teacher_layer] for hint in recipe.hints]
         self.student_layers = [student.anatomy[hint.student_layer] for hint in recipe.hints]
         self.hints: dict[str, HintLoss] = {}
-        for hint, theirs, ours in zip(recipe.hints, self.teacher_layers, self.student_layers, strict=True):
+        for hint, theirs, ours in zip(
+            recipe.hints, self.teacher_layers, self.student_layers, strict=True
+        ):
             method = HINT_METHODS[hint.method]
             if method.compares_positions and 1 in (theirs.cells, ours.cells):
                 raise WorkbenchError(
@@ -53,12 +55,16 @@ class Objective(nn.Module):
             TASK: task_loss(student.logits, labels.to(student.logits.device)),
             SOFT: soft_label_loss(student.logits, teacher.logits, self.recipe.temperature),
         }
-        for (title, hint), grids in zip(self.hints.items(), self._grids(teacher, student), strict=True):
+        for (title, hint), grids in zip(
+            self.hints.items(), self._grids(teacher, student), strict=True
+        ):
             terms[title] = hint(*grids)
         return terms
 
     def hint_total(self, terms: dict[str, Tensor]) -> Tensor | float:
-        return sum(hint.weight * self.scales[hint.title] * terms[hint.title] for hint in self.recipe.hints)
+        return sum(
+            hint.weight * self.scales[hint.title] * terms[hint.title] for hint in self.recipe.hints
+        )
 
     def total(self, terms: dict[str, Tensor]) -> Tensor:
         return self._output_total(terms) + self.recipe.hint_weight * self.hint_total(terms)
@@ -70,7 +76,9 @@ class Objective(nn.Module):
             return
         with unfrozen(self.student.network) as parameters:
             teacher, student = self.observe(teacher_inputs, student_inputs)
-            for hint, (ours, theirs) in zip(self.hints.values(), self._grids(teacher, student), strict=True):
+            for hint, (ours, theirs) in zip(
+                self.hints.values(), self._grids(teacher, student), strict=True
+            ):
                 hint.fit(ours.detach(), theirs)
             terms = self.terms(teacher, student, labels.clone())
             others = _gradient_norm(self._output_total(terms), parameters) or 1.0
@@ -84,7 +92,10 @@ class Objective(nn.Module):
 
     def _grids(self, teacher: Outputs, student: Outputs) -> list[tuple[Tensor, Tensor]]:
         return [
-            (ours.as_grid(student.features[ours.path]), theirs.as_grid(teacher.features[theirs.path]))
+            (
+                ours.as_grid(student.features[ours.path]),
+                theirs.as_grid(teacher.features[theirs.path]),
+            )
             for ours, theirs in zip(self.student_layers, self.teacher_layers, strict=True)
         ]
 

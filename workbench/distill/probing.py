@@ -11,9 +11,10 @@ from workbench.distill.recipe import Recipe
 from workbench.distill.suggestion import completed, suggested_recipe
 from workbench.errors import WorkbenchError, unknown
 from workbench.measure.cache import Arrays
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
 from workbench.measure.gradients import TASK, sampled_rows, statistics, task_statistics
 from workbench.models.taps import differentiable
+from workbench.names import STUDENT
 
 
 def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | None) -> Arrays:
@@ -22,17 +23,27 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
         return task_statistics(evidence, name)
     if loss not in (SOFT, HINT):
         raise unknown("loss", loss, (TASK, SOFT, HINT))
-    recipe = completed(evidence, suggested_recipe(evidence, evidence.teachers[0]) if given is None else given)
+    recipe = completed(
+        evidence, suggested_recipe(evidence, evidence.teachers[0]) if given is None else given
+    )
     if loss == HINT and not recipe.hints:
-        raise WorkbenchError("The recipe has no hints; add one with wb.Recipe(hints=[wb.Hint(...)]).")
+        raise WorkbenchError(
+            "The recipe has no hints; add one with wb.Recipe(hints=[wb.Hint(...)])."
+        )
     teacher = evidence.teacher(recipe.teacher)
     if evidence.model(name) is not evidence.model(STUDENT):
-        raise WorkbenchError(f"Only the student has a {loss} loss; for {name}, ask for loss='task'.")
+        raise WorkbenchError(
+            f"Only the student has a {loss} loss; for {name}, ask for loss='task'."
+        )
     rows = sampled_rows(evidence)
 
     def batch(rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         photos = evidence.photos(rows)
-        return _teacher_inputs(evidence, teacher, rows, photos), evidence.inputs(STUDENT, rows), torch.tensor(evidence.labels[rows])
+        return (
+            _teacher_inputs(evidence, teacher, rows, photos),
+            evidence.inputs(STUDENT, rows),
+            torch.tensor(evidence.labels[rows]),
+        )
 
     def measure() -> Arrays:
         with differentiable():
@@ -43,7 +54,9 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
             theirs, ours, label = batch(np.array([row]))
             terms = objective.terms(*objective.observe(theirs, ours), label)
             hint = objective.hint_total(terms)
-            return {TASK: terms[TASK], SOFT: terms[SOFT]} | ({HINT: hint} if isinstance(hint, Tensor) else {})
+            return {TASK: terms[TASK], SOFT: terms[SOFT]} | (
+                {HINT: hint} if isinstance(hint, Tensor) else {}
+            )
 
         return statistics(evidence.model(STUDENT), rows, losses)
 
@@ -51,7 +64,9 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
     return evidence.remember("loss gradients", [teacher, STUDENT], (len(rows), settings), measure)
 
 
-def _teacher_inputs(evidence: Evidence, teacher: str, rows: np.ndarray, photos: list[Picture]) -> Tensor:
+def _teacher_inputs(
+    evidence: Evidence, teacher: str, rows: np.ndarray, photos: list[Picture]
+) -> Tensor:
     """As in training, the teacher sees the student's crop, so that their grids line up."""
     boxes = evidence.boxes[STUDENT][rows]
     if np.array_equal(boxes, evidence.boxes[teacher][rows]):

@@ -21,10 +21,17 @@ class _Settings(BaseModel):
         """A copy with these settings changed."""
         return type(self)(**dict(self) | changes)
 
+    def __str__(self) -> str:
+        return repr(self)
+
     def __repr__(self) -> str:
         """The call that builds it, without the settings that have their default."""
         fields = type(self).model_fields
-        shown = {key: list(value) if isinstance(value, tuple) else value for key, value in self if value != fields[key].default}
+        shown = {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in self
+            if value != fields[key].default
+        }
         return f"wb.{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in shown.items())})"
 
 

@@ -16,7 +16,12 @@ from workbench.models.model import Model
 from workbench.progress import progress
 
 POLL_SECONDS = 0.2
-ARMS = {"teacher": "teacher", "start": "student before", "control": "control (labels only)", "student": "distilled student"}
+ARMS = {
+    "teacher": "teacher",
+    "start": "student before",
+    "control": "control (labels only)",
+    "student": "distilled student",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +62,9 @@ class Outcome:
         table = self.folder.table("predictions")
         if table.empty:
             state, message = self.folder.state(), self.folder.record().message
-            advice = "call run.wait() first." if state == "running" else message or "start it again."
+            advice = (
+                "call run.wait() first." if state == "running" else message or "start it again."
+            )
             raise WorkbenchError(f"The run is {state} and has no results; {advice}")
         table = table[table["split"] == split]
         return table[list(ARMS)].eq(table["label"], axis=0)
@@ -102,7 +109,11 @@ class Run(Outcome):
     @property
     def results(self) -> pd.DataFrame:
         """The accuracy of teacher, starting student, control and distilled student, by split."""
-        columns = {name: hits.mean() for name, split in (("validation", "val"), ("test", "test")) if not (hits := self._hits(split)).empty}
+        columns = {
+            name: hits.mean()
+            for name, split in (("validation", "val"), ("test", "test"))
+            if not (hits := self._hits(split)).empty
+        }
         return pd.DataFrame(columns).rename(index=ARMS).rename_axis("model")
 
     @property
@@ -125,10 +136,14 @@ class Run(Outcome):
         if gain.low <= 0 <= gain.high:
             verdict = f"No clear difference from the control: {figures}."
         else:
-            verdict = f"Distillation {'beat' if gain.value > 0 else 'lost to'} its control: {figures}."
+            verdict = (
+                f"Distillation {'beat' if gain.value > 0 else 'lost to'} its control: {figures}."
+            )
         before = self.gain("start")
         if before.high < 0:
-            verdict += f" The student is {-100 * before.value:.1f} points worse than before the run."
+            verdict += (
+                f" The student is {-100 * before.value:.1f} points worse than before the run."
+            )
         return verdict
 
     def stop(self) -> None:

@@ -7,9 +7,10 @@ import torch
 from workbench.distill.recipe import Hint, Recipe
 from workbench.errors import WorkbenchError
 from workbench.formulas import distributions
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
 from workbench.measure.scores import overview
 from workbench.models.cost import parameter_count
+from workbench.names import STUDENT
 
 ARITHMETIC_BUDGET = 1.5e13
 """Multiply-adds: a few minutes on two cores."""
@@ -43,8 +44,11 @@ def suggested_recipe(evidence: Evidence, teacher: str) -> Recipe:
 def completed(evidence: Evidence, recipe: Recipe) -> Recipe:
     """The recipe with its teacher and learning rate filled in."""
     if not isinstance(recipe, Recipe):
-        raise WorkbenchError(f"A {type(recipe).__name__} is not a recipe; build one with wb.Recipe(...).")
+        raise WorkbenchError(
+            f"A {type(recipe).__name__} is not a recipe; build one with wb.Recipe(...)."
+        )
     rate = min(8e-3, 1.2 / parameter_count(evidence.model(STUDENT)) ** 0.5)
     return recipe.but(
-        teacher=evidence.teacher(recipe.teacher), learning_rate=recipe.learning_rate or float(f"{rate:.1g}")
+        teacher=evidence.teacher(recipe.teacher),
+        learning_rate=recipe.learning_rate or float(f"{rate:.1g}"),
     )

@@ -45,11 +45,16 @@ class DivergedError(Exception):
 class Learner:
     """A copy of the student with its optimiser: AdamW, a linear warm-up, then cosine decay."""
 
-    def __init__(self, classifier: Classifier, extra: Iterable[nn.Parameter], recipe: Recipe, steps: int) -> None:
+    def __init__(
+        self, classifier: Classifier, extra: Iterable[nn.Parameter], recipe: Recipe, steps: int
+    ) -> None:
         self.classifier, self._steps, self._peak = classifier, steps, recipe.learning_rate or 0.0
         self._parameters = [*classifier.network.requires_grad_(True).parameters(), *extra]
         groups = [
-            {"params": [p for p in self._parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
+            {
+                "params": [p for p in self._parameters if p.ndim > 1],
+                "weight_decay": recipe.weight_decay,
+            },
             {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self._optimiser = torch.optim.AdamW(groups, fused=True)
@@ -59,7 +64,9 @@ class Learner:
         """Takes one step, and gives the gradient's norm."""
         self._optimiser.zero_grad()
         loss.backward()
-        norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None]).item()
+        norm = nn.utils.get_total_norm(
+            [p.grad for p in self._parameters if p.grad is not None]
+        ).item()
         if not math.isfinite(norm):
             raise DivergedError(f"the {self.classifier.name}'s gradient")
         warm = min(1.0, (step + 1) / (WARM_UP_SHARE * self._steps))
@@ -110,7 +117,11 @@ class Training:
 
     def _train_epoch(self, epoch: int) -> bool:
         """False if it was asked to stop."""
-        for module in (self.student.classifier.network, self.control.classifier.network, self.objective):
+        for module in (
+            self.student.classifier.network,
+            self.control.classifier.network,
+            self.objective,
+        ):
             module.train()
         order = batch_order(len(self.labels), self.recipe.batch_size, self.recipe.seed, epoch)
         taken = 0
@@ -118,7 +129,9 @@ class Training:
             self._step(order[taken], epoch)
             taken += 1
         if taken:
-            self._record_epoch(epoch - 1 + taken / len(order), self._logits_of_learners(self.job.data.val))
+            self._record_epoch(
+                epoch - 1 + taken / len(order), self._logits_of_learners(self.job.data.val)
+            )
         return taken == len(order)
 
     def _step(self, rows: np.ndarray, epoch: int) -> None:
@@ -137,7 +150,13 @@ class Training:
         control = task_loss(self.control.classifier(inputs), labels.to(total.device))
         self.control.learn(control, step)
         self.steps.append(
-            {"step": step + 1, **values, "total": total.item(), "gradient_norm": norm, "control_task": control.item()}
+            {
+                "step": step + 1,
+                **values,
+                "total": total.item(),
+                "gradient_norm": norm,
+                "control_task": control.item(),
+            }
         )
         if time.monotonic() > self._next_report:
             began = time.monotonic()
@@ -152,12 +171,23 @@ class Training:
 
     def _batch(self, rows: np.ndarray, epoch: int) -> tuple[Tensor, Tensor, Tensor]:
         """The teacher's inputs, the student's, and the labels."""
-        recipe, theirs, ours = self.recipe, self.job.teacher.preprocessing, self.job.student.preprocessing
+        recipe, theirs, ours = (
+            self.recipe,
+            self.job.teacher.preprocessing,
+            self.job.student.preprocessing,
+        )
         samples = [self.job.data.train[row] for row in rows]
         pictures = [self.pictures(sample) for sample in samples]
-        views = [training_view(one, ours, recipe.seed, epoch, recipe.smallest_crop, recipe.flip) for one in samples]
+        views = [
+            training_view(one, ours, recipe.seed, epoch, recipe.smallest_crop, recipe.flip)
+            for one in samples
+        ]
         inputs = viewed(pictures, views, ours)
-        return inputs if theirs == ours else viewed(pictures, views, theirs), inputs, self.labels[rows]
+        return (
+            inputs if theirs == ours else viewed(pictures, views, theirs),
+            inputs,
+            self.labels[rows],
+        )
 
     def _logits_of_learners(self, samples: Sequence[Sample]) -> list[np.ndarray]:
         learners = [self.student.classifier, self.control.classifier]
@@ -174,8 +204,13 @@ class Training:
             raise DivergedError("the validation logits")
         labels = self.job.data.label_indices(self.job.data.val)
         row = {"epoch": epoch, "step": len(self.steps), "seconds": time.monotonic() - self._started}
-        for prefix, learner, found in zip(("", "control_"), (self.student, self.control), logits, strict=True):
-            scores = {"accuracy": (found.argmax(1) == labels).mean(), **fidelity(self.job.teacher_logits, found)}
+        for prefix, learner, found in zip(
+            ("", "control_"), (self.student, self.control), logits, strict=True
+        ):
+            scores = {
+                "accuracy": (found.argmax(1) == labels).mean(),
+                **fidelity(self.job.teacher_logits, found),
+            }
             row |= {prefix + name: float(value) for name, value in scores.items()}
             learner.last_good = copy_of_weights(learner.classifier.network)
         self.history.append(row)
@@ -189,9 +224,16 @@ class Training:
             classifier.network.load_state_dict(classifier.network.state_dict() | learner.last_good)
             classifier.model.revised(head="trained").save(self.folder.weights(classifier.name))
         job, data = self.job, self.job.data
-        tables = [self._predictions("val", [job.teacher_logits, job.student_logits, *self._validation_logits])]
+        tables = [
+            self._predictions(
+                "val", [job.teacher_logits, job.student_logits, *self._validation_logits]
+            )
+        ]
         if data.test:
-            before = [self._logits(one, data.test) for one in (self.teacher, Classifier("start", job.student))]
+            before = [
+                self._logits(one, data.test)
+                for one in (self.teacher, Classifier("start", job.student))
+            ]
             tables.append(self._predictions("test", before + self._logits_of_learners(data.test)))
         self.folder.write_table("predictions", pd.concat(tables))
 

@@ -21,7 +21,8 @@ from workbench.distill.run import Run
 from workbench.distill.suggestion import completed
 from workbench.distill.training import Job, Training
 from workbench.errors import WorkbenchError, first_line
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
+from workbench.names import STUDENT
 
 IDLE_SECONDS = 600
 
@@ -51,7 +52,9 @@ def start(evidence: Evidence, recipe: Recipe, runs: Path) -> Run:
     names = {"teacher": evidence.teacher(recipe.teacher), "student": STUDENT}
     teacher, student = (evidence.model(name) for name in names.values())
     with evidence.lock:
-        Objective(recipe, teacher, student)  # a mistyped layer is refused before anything is written
+        Objective(
+            recipe, teacher, student
+        )  # a mistyped layer is refused before anything is written
         logits = [found["logits"] for found in evidence.surveys(*names.values())]
         payload = _pickled(Job(recipe, data, teacher.model, student.model, *logits))
     record = Record(
@@ -68,7 +71,9 @@ def start(evidence: Evidence, recipe: Recipe, runs: Path) -> Run:
         try:
             if (error := future.exception()) is not None:
                 folder.update(state="failed", message=_explained(error))
-                (folder.path / "error.txt").write_text("".join(traceback.format_exception(error)), "utf-8")
+                (folder.path / "error.txt").write_text(
+                    "".join(traceback.format_exception(error)), "utf-8"
+                )
         finally:
             lock.release()
 
@@ -96,5 +101,9 @@ def _explained(error: BaseException) -> str:
     if isinstance(error, WorkbenchError):
         return str(error)
     if isinstance(error, TerminatedWorkerError):
-        return "The training process was killed, most likely for lack of memory; lower the batch size."
-    return f"Training failed ({first_line(error)}); the traceback is in error.txt in the run's folder."
+        return (
+            "The training process was killed, most likely for lack of memory; lower the batch size."
+        )
+    return (
+        f"Training failed ({first_line(error)}); the traceback is in error.txt in the run's folder."
+    )

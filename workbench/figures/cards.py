@@ -70,7 +70,11 @@ def stylesheet() -> str:
 @cache
 def _macros() -> Any:
     environment = Environment(
-        loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FileSystemLoader(HERE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "decimal": decimal, "count": count}
     environment.globals |= {"colours": colours}
@@ -88,10 +92,6 @@ def percent(share: float, digits: int = 1) -> str:
 
 def decimal(value: float, digits: int = 2) -> str:
     return "–" if pd.isna(value) else f"{value:.{digits}f}".replace("-", "−")
-
-
-def points(share: float) -> str:
-    return f"{100 * share:+.1f}".replace("-", "−")
 
 
 def count(number: float) -> str:

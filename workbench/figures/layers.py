@@ -28,19 +28,30 @@ def similarity(
         for a in rows
     ]
     texts = table.map(lambda value: "–" if pd.isna(value) else f"{value:.2f}").to_numpy().tolist()
-    trace = matrix(table.to_numpy().tolist(), texts, described, rising(TEACHER), "linear CKA", zmin=0, zmax=1)
+    trace = matrix(
+        table.to_numpy().tolist(), texts, described, rising(TEACHER), "linear CKA", zmin=0, zmax=1
+    )
 
     def thumbnail(source: str, x: float, y: float) -> dict[str, Any]:
         place = {"xref": "x", "yref": "y", "x": x, "y": y, "xanchor": "center", "yanchor": "middle"}
         return {"source": source, "sizex": THUMBNAIL, "sizey": THUMBNAIL, **place}
 
-    def labelled(title: str, paths: list[str], shape: Mapping[str, str], **settings: Any) -> dict[str, Any]:
+    def labelled(
+        title: str, paths: list[str], shape: Mapping[str, str], **settings: Any
+    ) -> dict[str, Any]:
         labels = [f"<b>{plain(path, 24)}</b><br>{shape[path]}" for path in paths]
         ticks = {"tickvals": list(range(len(paths))), "ticktext": labels, "tickfont": {"size": 11}}
         return axis(title, showgrid=False, constrain="domain", **ticks, **settings)
 
     outlines = [
-        {"type": "rect", "x0": x - 0.47, "x1": x + 0.47, "y0": y - 0.47, "y1": y + 0.47, "line": {"color": STUDENT, "width": 3}}
+        {
+            "type": "rect",
+            "x0": x - 0.47,
+            "x1": x + 0.47,
+            "y0": y - 0.47,
+            "y1": y + 0.47,
+            "line": {"color": STUDENT, "width": 3},
+        }
         for y, a in enumerate(rows)
         for x, b in enumerate(columns)
         if (a, b) in hints
@@ -48,7 +59,12 @@ def similarity(
     cell = 76 if len(rows) < 7 else 46
     return figure(
         [trace | {"textfont": {"size": 13 if len(columns) < 9 else 10}}],
-        labelled("student layer (channels × height × width)", columns, shapes[1], range=[-1.5, len(columns) - 0.5]),
+        labelled(
+            "student layer (channels × height × width)",
+            columns,
+            shapes[1],
+            range=[-1.5, len(columns) - 0.5],
+        ),
         labelled("teacher layer", rows, shapes[0], range=[len(rows) + 0.5, -0.5]),
         85 + cell * (len(rows) + 1),
         images=[thumbnail(thumbnails[0][path], -1, y) for y, path in enumerate(rows)]

@@ -18,36 +18,39 @@ def address(image: Image.Image) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _scaled(values: np.ndarray) -> np.ndarray:
-    return values / values.max() if values.max() > 0 else values
-
-
 def _coloured(values: np.ndarray) -> np.ndarray:
     from matplotlib import colormaps
 
     return colormaps[HEAT_COLOURS](values, bytes=True)[..., :3]
 
 
-def _tinted(photo: Image.Image, colour: np.ndarray, opacity: np.ndarray | float) -> Image.Image:
+def _tinted(photo: Image.Image, colour: np.ndarray, opacity: np.ndarray) -> Image.Image:
     """The photo in grey, so that the only colour in the result is the map's."""
     grey = np.asarray(photo.convert("L"), dtype=np.float32)[..., None]
     return Image.fromarray((grey + opacity * (colour - grey)).round().astype(np.uint8))
 
 
 def heat(photo: Image.Image, values: np.ndarray, opacity: float) -> Image.Image:
-    """`values` has the photo's shape, and is scaled to its own maximum."""
-    return _tinted(photo, _coloured(_scaled(values)), opacity)
+    """`values` has the photo's shape and runs from 0 to 1. Cold parts are dimmed a little less."""
+    cover = opacity * (1 - (1 - opacity) * (1 - values))
+    return _tinted(photo, _coloured(values), cover[..., None])
 
 
-def difference(photo: Image.Image, teacher: np.ndarray, student: np.ndarray, opacity: float) -> Image.Image:
+def difference(
+    photo: Image.Image, teacher: np.ndarray, student: np.ndarray, opacity: float
+) -> Image.Image:
     """Blue where the teacher is hotter, orange where the student is."""
-    lead = (_scaled(student) - _scaled(teacher))[..., None]
+    lead = (student - teacher)[..., None]
     colour = np.where(lead > 0, ImageColor.getrgb(STUDENT), ImageColor.getrgb(TEACHER))
-    return _tinted(photo, colour, np.minimum(1, 1.6 * opacity * np.abs(lead)))
+    return _tinted(photo, colour, opacity * np.minimum(1, 1.5 * np.abs(lead)))
 
 
 def activity(values: np.ndarray, side: int = 112) -> Image.Image:
     """A layer's map with its cells left square, to show its resolution."""
-    cells = Image.fromarray(_coloured(_scaled(values - values.min())))
+    strength = np.sqrt(values) - np.sqrt(values.min())
+    cells = Image.fromarray(_coloured(strength / (strength.max() or 1)))
     zoom = side / max(cells.size)
-    return cells.resize((max(1, round(cells.width * zoom)), max(1, round(cells.height * zoom))), Image.Resampling.NEAREST)
+    return cells.resize(
+        (max(1, round(cells.width * zoom)), max(1, round(cells.height * zoom))),
+        Image.Resampling.NEAREST,
+    )

@@ -4,7 +4,18 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.figures.style import NEUTRAL, STUDENT, TEACHER, axis, faded, figure, hover, matrix, named_axis, plain
+from workbench.figures.style import (
+    NEUTRAL,
+    STUDENT,
+    TEACHER,
+    axis,
+    faded,
+    figure,
+    hover,
+    matrix,
+    named_axis,
+    plain,
+)
 
 MOST_CLASSES = 14
 
@@ -26,10 +37,23 @@ def class_gap(table: pd.DataFrame) -> go.Figure:
         "width": 0.4, "marker": {"color": faded(NEUTRAL, 0.3), "line": {"width": 0}}, "showlegend": False,
     }  # fmt: skip
     dots = [
-        {"type": "scatter", "mode": "markers", "name": role, "x": (100 * shown[role]).tolist(), "marker": {"color": colour, "size": 12, "symbol": symbol}}
-        for role, colour, symbol in (("teacher", TEACHER, "circle"), ("student", STUDENT, "diamond"))
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": role,
+            "x": (100 * shown[role]).tolist(),
+            "marker": {"color": colour, "size": 12, "symbol": symbol},
+        }
+        for role, colour, symbol in (
+            ("teacher", TEACHER, "circle"),
+            ("student", STUDENT, "diamond"),
+        )
     ]
-    title = "class" if len(shown) == len(table) else f"the {len(shown)} widest gaps of {len(table):,} classes"
+    title = (
+        "class"
+        if len(shown) == len(table)
+        else f"the {len(shown)} widest gaps of {len(table):,} classes"
+    )
     return figure(
         [trace | per_class for trace in (span, *dots)],
         axis("accuracy on the class (%)", range=[-3, 103]),
@@ -50,9 +74,29 @@ def confusion_difference(table: pd.DataFrame, class_count: int) -> go.Figure:
         ]
         for label, row in table.iterrows()
     ]
-    texts = [[f"{count:+.0f}".replace("-", "−") if abs(count) >= max(1, reach / 8) else "" for count in row] for row in worse]
-    scale = [[0, faded(TEACHER, 0.9)], [0.499, faded(TEACHER, 0.04)], [0.5, faded(NEUTRAL, 0.07)], [0.501, faded(STUDENT, 0.04)], [1, faded(STUDENT, 0.9)]]
-    trace = matrix(worse.tolist(), texts, described, scale, "student − teacher (images)", zmin=-reach, zmax=reach)
+    texts = [
+        [
+            f"{count:.0f}".replace("-", "−") if abs(count) >= max(1, reach / 8) else ""
+            for count in row
+        ]
+        for row in worse
+    ]
+    scale = [
+        [0, faded(TEACHER, 0.9)],
+        [0.499, faded(TEACHER, 0.04)],
+        [0.5, faded(NEUTRAL, 0.07)],
+        [0.501, faded(STUDENT, 0.04)],
+        [1, faded(STUDENT, 0.9)],
+    ]
+    trace = matrix(
+        worse.tolist(),
+        texts,
+        described,
+        scale,
+        "student − teacher, images",
+        zmin=-reach,
+        zmax=reach,
+    )
     part = "" if len(table) == class_count else f" ({len(table)} of {class_count:,})"
     return figure(
         [trace | {"hoverongaps": False, "textfont": {"size": 10}}],

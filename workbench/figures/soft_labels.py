@@ -7,7 +7,17 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.figures.style import STUDENT, TEACHER, axis, faded, figure, hover, marker_line, named_axis, plain
+from workbench.figures.style import (
+    STUDENT,
+    TEACHER,
+    axis,
+    faded,
+    figure,
+    hover,
+    marker_line,
+    named_axis,
+    plain,
+)
 
 MOST_CLASSES = 10
 BIN_COUNT = 24
@@ -18,7 +28,9 @@ def distribution(table: pd.DataFrame, label: str) -> go.Figure:
     """`table` has the teacher's column, then the student's."""
     ranks = table.rank(ascending=False, method="first").min(axis=1)
     ranks[label] = 0
-    shown = table.loc[ranks.nsmallest(MOST_CLASSES).index].sort_values(table.columns[0], ascending=False)
+    shown = table.loc[ranks.nsmallest(MOST_CLASSES).index].sort_values(
+        table.columns[0], ascending=False
+    )
     traces = [
         {
             "type": "bar", "name": role, "y": (100 * chances).tolist(), "marker": {"color": colour},
@@ -26,8 +38,14 @@ def distribution(table: pd.DataFrame, label: str) -> go.Figure:
         }
         for (role, colour), (_, chances) in zip(ROLES, shown.items(), strict=True)
     ]  # fmt: skip
-    title = "class" if len(shown) == len(table) else f"the likeliest {len(shown)} of {len(table):,} classes"
-    classes = named_axis(f"{title} (✓ true)", [f"✓ {name}" if name == label else name for name in shown.index], 16)
+    title = (
+        "class"
+        if len(shown) == len(table)
+        else f"the likeliest {len(shown)} of {len(table):,} classes"
+    )
+    classes = named_axis(
+        f"{title} (✓ true)", [f"✓ {name}" if name == label else name for name in shown.index], 16
+    )
     return figure(traces, classes, axis("probability (%)", range=[0, 100]), 240, bargap=0.25)
 
 
@@ -52,7 +70,9 @@ def entropy_histograms(teacher: np.ndarray, student: np.ndarray, class_count: in
     return figure(traces, x, axis("images"), bargap=0.12)
 
 
-def entropy_curve(table: pd.DataFrame, class_count: int, temperature: float, suggested: float) -> go.Figure:
+def entropy_curve(
+    table: pd.DataFrame, class_count: int, temperature: float, suggested: float
+) -> go.Figure:
     traces = [
         {
             "type": "scatter", "mode": "lines+markers", "name": role, "x": table.index.tolist(), "y": values.tolist(),
@@ -62,10 +82,16 @@ def entropy_curve(table: pd.DataFrame, class_count: int, temperature: float, sug
         for (role, colour), symbol, (_, values) in zip(ROLES, ("circle", "diamond"), table.items(), strict=True)
     ]  # fmt: skip
     line, note = marker_line(suggested, f" suggested T = {suggested:.1f}")
-    chosen = marker_line(temperature, "")[0] | {"line": {"color": faded(TEACHER, 0.18), "width": 9}, "layer": "below"}
+    chosen = marker_line(temperature, "")[0] | {
+        "line": {"color": faded(TEACHER, 0.18), "width": 9},
+        "layer": "below",
+    }
     return figure(
         traces,
-        axis("temperature T (the band is your choice)", range=[0, max(table.index[-1], suggested, temperature) + 0.5]),
+        axis(
+            "temperature T (the band is your choice)",
+            range=[0, max(table.index[-1], suggested, temperature) + 0.5],
+        ),
         axis("mean entropy (nats)", range=[0, 1.04 * math.log(class_count)]),
         shapes=[line, chosen],
         annotations=[note | {"y": 0, "yanchor": "bottom"}],

@@ -5,14 +5,27 @@ from itertools import cycle
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.figures.style import NEUTRAL, OTHERS, STUDENT, TEACHER, axis, figure, hover, plain
+from workbench.figures.style import (
+    NEUTRAL,
+    OTHERS,
+    STUDENT,
+    TEACHER,
+    axis,
+    figure,
+    hover,
+    log_scale,
+    plain,
+)
 
 MOST_POINTS = 80
 LOSS_COLOURS = {"task": "#7b68c8", "soft": OTHERS[0], "hint": OTHERS[1]}
 
 
 def accuracy(history: pd.DataFrame, epochs: int, teacher_accuracy: float) -> go.Figure:
-    arms = (("accuracy", "distilled student", STUDENT, "diamond"), ("control_accuracy", "control (labels only)", NEUTRAL, "circle"))
+    arms = (
+        ("accuracy", "student", STUDENT, "diamond"),
+        ("control_accuracy", "control", NEUTRAL, "circle"),
+    )
     traces = [
         {
             "type": "scatter", "mode": "lines+markers", "name": name, "x": history["epoch"].tolist(),
@@ -34,7 +47,9 @@ def losses(steps: pd.DataFrame, planned_steps: int) -> go.Figure:
     """Steps are averaged in runs, so that a long run is no heavier to draw than a short one."""
     window = max(1, planned_steps // MOST_POINTS)
     smooth = steps.groupby(steps.index // window).mean()
-    terms = smooth.columns.difference(["step", "total", "gradient_norm", "control_task"], sort=False)
+    terms = smooth.columns.difference(
+        ["step", "total", "gradient_norm", "control_task"], sort=False
+    )
     hint_colours = cycle(OTHERS[1:])
     traces = [
         {
@@ -44,5 +59,7 @@ def losses(steps: pd.DataFrame, planned_steps: int) -> go.Figure:
         }
         for term in terms
     ]  # fmt: skip
-    y = axis("loss before weighting (log scale)", type="log", dtick="D2", minorloglabels="complete")
+    y = axis(
+        "loss before weighting", **log_scale(value for trace in traces for value in trace["y"])
+    )
     return figure(traces, axis("step", range=[0, planned_steps]), y, 270, showlegend=True)

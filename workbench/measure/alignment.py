@@ -10,7 +10,12 @@ from workbench.errors import WorkbenchError, listing
 from workbench.models.classifier import Classifier
 from workbench.models.model import Model
 
-IMAGENET_SIZES = {1000: "imagenet-1k", 11821: "imagenet-12k", 21841: "imagenet-22k", 21843: "imagenet-21k-goog"}
+IMAGENET_SIZES = {
+    1000: "imagenet-1k",
+    11821: "imagenet-12k",
+    21841: "imagenet-22k",
+    21843: "imagenet-21k-goog",
+}
 
 
 def settled(name: str, model: Model, data: Data) -> Model:
@@ -91,7 +96,9 @@ def name_outputs(classifier: Classifier, data: Data) -> bool:
 
 def _check_order(name: str, data: Data) -> None:
     def natural(label: str) -> list[int | str]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", label.lower())]
+        return [
+            int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", label.lower())
+        ]
 
     by_timm = tuple(sorted(data.classes, key=natural))
     if data.order == "sorted" and by_timm != data.classes:
@@ -108,7 +115,9 @@ def _imagenet_outputs(classes: Sequence[str], count: int) -> tuple[int, ...]:
         return ()
     from timm.data import ImageNetInfo
 
-    index = {name: place for place, name in enumerate(ImageNetInfo(IMAGENET_SIZES[count]).label_names())}
+    index = {
+        name: place for place, name in enumerate(ImageNetInfo(IMAGENET_SIZES[count]).label_names())
+    }
     return tuple(index[name] for name in classes) if set(classes) <= set(index) else ()
 
 

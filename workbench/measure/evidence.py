@@ -20,9 +20,9 @@ from workbench.measure.passes import logit_batches
 from workbench.measure.survey import Subject, cka_groups, survey
 from workbench.models.classifier import Classifier
 from workbench.models.layouts import Layer
+from workbench.names import STUDENT
 from workbench.progress import progress
 
-STUDENT = "student"
 Rows = int | Sequence[int] | np.ndarray
 
 
@@ -74,7 +74,12 @@ class Evidence:
         rows = np.atleast_1d(np.asarray(images))
         if rows.dtype == bool and rows.shape == self.labels.shape:
             rows = np.flatnonzero(rows)
-        if rows.ndim != 1 or not len(rows) or rows.dtype.kind not in "iu" or not 0 <= rows.min() <= rows.max() < len(self.samples):
+        if (
+            rows.ndim != 1
+            or not len(rows)
+            or rows.dtype.kind not in "iu"
+            or not 0 <= rows.min() <= rows.max() < len(self.samples)
+        ):
             raise WorkbenchError(
                 f"Images are given by their rows in study.images; give one or more whole numbers "
                 f"from 0 to {len(self.samples) - 1}."
@@ -118,7 +123,12 @@ class Evidence:
         return [measure, self._content, [self.model(name).fingerprint for name in names], settings]
 
     def remember(
-        self, measure: str, names: Sequence[str], settings: Any, compute: Callable[[], Arrays], disk: bool = True
+        self,
+        measure: str,
+        names: Sequence[str],
+        settings: Any,
+        compute: Callable[[], Arrays],
+        disk: bool = True,
     ) -> Arrays:
         """What `compute` gives for these models on the validation images, computed once."""
         with self.lock:
@@ -158,12 +168,16 @@ class Evidence:
 
     def _subject(self, name: str) -> Subject:
         with suppress(WorkbenchError):  # a network without a grid still has logits
-            return Subject(self.model(name), self.boxes[name], self.layer(name, None), self.stages(name))
+            return Subject(
+                self.model(name), self.boxes[name], self.layer(name, None), self.stages(name)
+            )
         return Subject(self.model(name), self.boxes[name], None, ())
 
     def _survey(self, subjects: Sequence[Subject], rest: np.ndarray) -> list[Arrays]:
         groups = cka_groups(self.order[: self.sample_size])
-        return survey(subjects, self.samples, self.labels, self.shared_boxes, groups, rest, self.pictures)
+        return survey(
+            subjects, self.samples, self.labels, self.shared_boxes, groups, rest, self.pictures
+        )
 
     def logits(self, name: str) -> np.ndarray:
         return self.surveys(name)[0]["logits"]
@@ -185,4 +199,6 @@ class Evidence:
                     report(len(parts) * self.model(name).batch_size / len(samples))
             return {"logits": torch.cat(parts).numpy()}
 
-        return self.remember("logits", [name], [sample.digest for sample in samples], measure)["logits"]
+        return self.remember("logits", [name], [sample.digest for sample in samples], measure)[
+            "logits"
+        ]

@@ -66,7 +66,9 @@ def statistics(classifier: Classifier, rows: np.ndarray, losses: ImageLosses) ->
     with unfrozen(classifier.network) as parameters:
         for row in track(rows.tolist(), f"Gradients of {classifier.name}"):
             for term, loss in losses(row).items():
-                gradients = torch.autograd.grad(loss, parameters, retain_graph=True, materialize_grads=True)
+                gradients = torch.autograd.grad(
+                    loss, parameters, retain_graph=True, materialize_grads=True
+                )
                 if term not in moments:
                     moments[term] = _Moments(parameters)
                 moments[term].add(gradients)
@@ -75,7 +77,9 @@ def statistics(classifier: Classifier, rows: np.ndarray, losses: ImageLosses) ->
         arrays[f"{term} variance"] = found.deviations / (len(rows) - 1)
         arrays[f"{term} squared norms"] = np.stack(found.squared_norms)
         for other in {term, TASK}:
-            products = [_dot(a, b).item() for a, b in zip(found.mean, moments[other].mean, strict=True)]
+            products = [
+                _dot(a, b).item() for a, b in zip(found.mean, moments[other].mean, strict=True)
+            ]
             arrays[f"{term} × {other}"] = np.array(products)
     return arrays
 
@@ -93,7 +97,9 @@ def task_statistics(evidence: Evidence, name: str) -> Arrays:
         label = torch.tensor(evidence.labels[[row]], device=classifier.device)
         return {TASK: task_loss(classifier(evidence.inputs(name, [row])), label)}
 
-    return evidence.remember("gradients", [name], len(rows), lambda: statistics(classifier, rows, losses))
+    return evidence.remember(
+        "gradients", [name], len(rows), lambda: statistics(classifier, rows, losses)
+    )
 
 
 def _per_module(classifier: Classifier, values: np.ndarray) -> pd.DataFrame:
@@ -117,7 +123,10 @@ def variance_table(classifier: Classifier, arrays: Arrays, term: str) -> pd.Data
             "noise_to_signal": variance / signal.where(signal > 0),
             "parameters": parameters,
             "depth": np.linspace(0, 1, len(variance)),
-            "has_matrix": summed([parameter.ndim > 1 for parameter in classifier.network.parameters()]) > 0,
+            "has_matrix": summed(
+                [parameter.ndim > 1 for parameter in classifier.network.parameters()]
+            )
+            > 0,
             "images": count,
         }
     )

@@ -24,11 +24,13 @@ from workbench.progress import track
 MOST_IMAGES = 5000
 LEAST_PER_CLASS = 10
 FOLDS = 3
-STRENGTHS = (0.1, 1.0, 10.0, 100.0, 1e3, 1e4)
+STRENGTHS = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4)
 """scikit-learn's C, on features scaled to a mean squared length of 1."""
 
 
-def with_fitted_head(classifier: Classifier, data: Data, seed: int, cache: Cache, pictures: Pictures) -> Classifier:
+def with_fitted_head(
+    classifier: Classifier, data: Data, seed: int, cache: Cache, pictures: Pictures
+) -> Classifier:
     """A new classifier whose head was fitted on the labelled training images alone."""
     samples = _fitting_samples(classifier.name, data, seed)
     paths = _head_paths(classifier)
@@ -38,7 +40,9 @@ def with_fitted_head(classifier: Classifier, data: Data, seed: int, cache: Cache
         fitted = {}
         for path, features in _features(classifier, paths, samples, pictures).items():
             has_bias = linear_layers(classifier.network)[path].bias is not None
-            fitted[f"{path}.weight"], fitted[f"{path}.bias"] = fit_linear(features, labels, has_bias)
+            fitted[f"{path}.weight"], fitted[f"{path}.bias"] = fit_linear(
+                features, labels, has_bias
+            )
         return fitted
 
     content = digest([sample.digest for sample in samples], labels.tolist())
@@ -79,7 +83,10 @@ def _head_paths(classifier: Classifier) -> list[str]:
     paths = [path for path, output in outputs.items() if output.shape == answers.shape]
     for heads in (paths[-1:], paths[-2:]) if paths else ():
         joint = torch.stack([outputs[path] for path in heads]).mean(0)
-        if any(torch.allclose(answers, form, atol=1e-6) for form in (joint, joint.softmax(1), joint.log_softmax(1))):
+        if any(
+            torch.allclose(answers, form, atol=1e-6)
+            for form in (joint, joint.softmax(1), joint.log_softmax(1))
+        ):
             return heads
     raise WorkbenchError(
         f"{classifier.name} doesn't end in a linear layer, so no head can be fitted for these "
@@ -102,7 +109,9 @@ def _features(
     return {path: np.concatenate(rows) for path, rows in found.items()}
 
 
-def fit_linear(features: np.ndarray, labels: np.ndarray, has_bias: bool) -> tuple[np.ndarray, np.ndarray]:
+def fit_linear(
+    features: np.ndarray, labels: np.ndarray, has_bias: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Logistic regression, with its regularisation chosen by cross-validated log loss."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -123,7 +132,7 @@ def fit_linear(features: np.ndarray, labels: np.ndarray, has_bias: bool) -> tupl
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         solvers = [regression() for _ in folds]
-        best, best_loss = STRENGTHS[2], np.inf
+        best, best_loss = STRENGTHS[3], np.inf
         for strength in track(STRENGTHS if folds else (), "Choosing the head's regularisation"):
             loss = 0.0
             for solver, held in zip(solvers, folds, strict=True):

@@ -12,9 +12,10 @@ from workbench.data.preprocessing import cut_image
 from workbench.errors import WorkbenchError
 from workbench.formulas import maps
 from workbench.measure.cache import Arrays
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
 from workbench.measure.passes import batches, explain
 from workbench.measure.soft_labels import class_index
+from workbench.names import STUDENT
 from workbench.progress import track
 
 Target = str | int | Sequence[str | int] | np.ndarray | None
@@ -26,12 +27,19 @@ def targets(evidence: Evidence, rows: np.ndarray, target: Target) -> np.ndarray:
         return evidence.labels[rows]
     given = np.asarray(target, dtype=object)
     if given.shape not in ((), rows.shape):
-        raise WorkbenchError(f"target= has {given.size} classes for {len(rows)} images; give one, or one each.")
+        raise WorkbenchError(
+            f"target= has {given.size} classes for {len(rows)} images; give one, or one each."
+        )
     return np.array([class_index(evidence, one) for one in np.broadcast_to(given, rows.shape)])
 
 
 def heatmaps(
-    evidence: Evidence, name: str, rows: np.ndarray, path: str | None, classes: np.ndarray, method: str = "gradcam"
+    evidence: Evidence,
+    name: str,
+    rows: np.ndarray,
+    path: str | None,
+    classes: np.ndarray,
+    method: str = "gradcam",
 ) -> np.ndarray:
     layer = evidence.layer(name, path)
     if len(layer.axes) == 2:
@@ -40,16 +48,22 @@ def heatmaps(
             f"heatmap choose an earlier one, such as {evidence.layer(name, None).path!r}."
         )
     is_default = method == "gradcam" and layer == evidence.layer(name, None)
-    if is_default and np.array_equal(classes, evidence.labels[rows]) and (
-        evidence.is_surveyed(name) or len(rows) == len(evidence.samples)
+    if (
+        is_default
+        and np.array_equal(classes, evidence.labels[rows])
+        and (evidence.is_surveyed(name) or len(rows) == len(evidence.samples))
     ):
         return evidence.surveys(name)[0]["heatmaps"][rows]
 
     def measure() -> Arrays:
         classifier, found = evidence.model(name), []
-        for part in track(list(batches(range(len(rows)), classifier.batch_size)), f"Heatmaps of {name}"):
+        for part in track(
+            list(batches(range(len(rows)), classifier.batch_size)), f"Heatmaps of {name}"
+        ):
             inputs = evidence.inputs(name, rows[part])
-            found.append(explain(classifier, inputs, torch.from_numpy(classes[part]), layer, method)[1])
+            found.append(
+                explain(classifier, inputs, torch.from_numpy(classes[part]), layer, method)[1]
+            )
         return {"maps": torch.cat(found).cpu().numpy()}
 
     settings = (layer.path, method, rows.tolist(), classes.tolist())
@@ -68,7 +82,9 @@ class Placed:
         return maps.resample(self.values, self.boxes, self.shared, shape)
 
 
-def placed(evidence: Evidence, name: str, rows: np.ndarray, path: str | None, classes: np.ndarray) -> Placed:
+def placed(
+    evidence: Evidence, name: str, rows: np.ndarray, path: str | None, classes: np.ndarray
+) -> Placed:
     values = heatmaps(evidence, name, rows, path, classes)
     return Placed(values, evidence.boxes[name][rows], evidence.shared_boxes[rows])
 
@@ -87,7 +103,9 @@ def compare(first: Placed, second: Placed) -> pd.DataFrame:
     )
 
 
-def mask_shares(evidence: Evidence, name: str, rows: np.ndarray, values: np.ndarray) -> pd.DataFrame:
+def mask_shares(
+    evidence: Evidence, name: str, rows: np.ndarray, values: np.ndarray
+) -> pd.DataFrame:
     """The share of heat `inside` each image's mask, and the share that an even map would have."""
     height, width = values.shape[1:]
 
@@ -95,12 +113,18 @@ def mask_shares(evidence: Evidence, name: str, rows: np.ndarray, values: np.ndar
         covered = np.full(values.shape, np.nan)
         for place, row in enumerate(track(rows.tolist(), "Reading the masks")):
             if (mask := evidence.samples[row].source.mask()) is not None:
-                cells = cut_image(mask, evidence.boxes[name][row], (width * 8, height * 8), Image.Resampling.BOX)
+                cells = cut_image(
+                    mask, evidence.boxes[name][row], (width * 8, height * 8), Image.Resampling.BOX
+                )
                 covered[place] = np.asarray(cells.reduce(8)) / 255
         return {"covered": covered}
 
-    covered = evidence.remember("masks", [name], (rows.tolist(), height, width), cover, disk=len(rows) > 64)["covered"]
-    return pd.DataFrame({"inside": maps.share_inside(values, covered), "chance": covered.mean((1, 2))})
+    covered = evidence.remember(
+        "masks", [name], (rows.tolist(), height, width), cover, disk=len(rows) > 64
+    )["covered"]
+    return pd.DataFrame(
+        {"inside": maps.share_inside(values, covered), "chance": covered.mean((1, 2))}
+    )
 
 
 def _all(evidence: Evidence, name: str) -> Placed:
@@ -112,7 +136,10 @@ def agreement(evidence: Evidence, teacher: str) -> pd.DataFrame:
     evidence.surveys(teacher, STUDENT)
 
     def compute() -> Arrays:
-        pair = {"teacher": (teacher, _all(evidence, teacher)), "student": (STUDENT, _all(evidence, STUDENT))}
+        pair = {
+            "teacher": (teacher, _all(evidence, teacher)),
+            "student": (STUDENT, _all(evidence, STUDENT)),
+        }
         table = compare(pair["teacher"][1], pair["student"][1])
         for role, (name, found) in pair.items():
             shares = mask_shares(evidence, name, np.arange(len(table)), found.values)
@@ -120,7 +147,9 @@ def agreement(evidence: Evidence, teacher: str) -> pd.DataFrame:
                 table[f"{role}_in_mask"], table["mask_area"] = shares["inside"], shares["chance"]
         return {column: values.to_numpy() for column, values in table.items()}
 
-    columns = evidence.remember("agreement", [teacher, STUDENT], evidence.comparison, compute, disk=False)
+    columns = evidence.remember(
+        "agreement", [teacher, STUDENT], evidence.comparison, compute, disk=False
+    )
     return pd.DataFrame(columns, copy=True).rename_axis("image")
 
 
@@ -128,7 +157,9 @@ def yardsticks(evidence: Evidence, teacher: str) -> pd.DataFrame:
     """Mean agreement with the teacher's map: the student's, other teachers', and another image's."""
     evidence.surveys(*evidence.models)
     reference = _all(evidence, teacher)
-    others = {name: _all(evidence, name) for name in (STUDENT, *evidence.teachers) if name != teacher}
+    others = {
+        name: _all(evidence, name) for name in (STUDENT, *evidence.teachers) if name != teacher
+    }
     elsewhere = np.empty_like(evidence.order)
     elsewhere[evidence.order] = np.roll(evidence.order, 1)
     others["another image"] = Placed(reference.values[elsewhere], reference.boxes, reference.shared)
@@ -136,5 +167,9 @@ def yardsticks(evidence: Evidence, teacher: str) -> pd.DataFrame:
     for name, other in others.items():
         table = compare(reference, other)
         empty = table["teacher_empty"] | table["student_empty"]
-        rows[name] = {"spearman": table["spearman"].mean(), "iou": table["iou"].mean(), "empty": empty.mean()}
+        rows[name] = {
+            "spearman": table["spearman"].mean(),
+            "iou": table["iou"].mean(),
+            "empty": empty.mean(),
+        }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("compared_with")

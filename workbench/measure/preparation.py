@@ -9,10 +9,11 @@ from workbench.errors import WorkbenchError
 from workbench.formulas.intervals import proportion
 from workbench.measure import alignment
 from workbench.measure.cache import Cache
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
 from workbench.measure.head_fitting import with_fitted_head
 from workbench.models.classifier import Classifier
 from workbench.models.model import Model
+from workbench.names import STUDENT
 
 PICTURE_BYTES = 384 * 1024**2
 ACCURACY_SLACK = 0.01

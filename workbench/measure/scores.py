@@ -10,14 +10,17 @@ from workbench.data.splits import stratified_order
 from workbench.errors import WorkbenchError
 from workbench.formulas.distributions import kl_divergence, log_soft_labels
 from workbench.formulas.intervals import Estimate, paired_difference, proportion
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
 from workbench.measure.soft_labels import class_index, log_probabilities
 from workbench.models.cost import multiply_adds, parameter_count, stored_bytes
+from workbench.names import STUDENT
 
 
 def images(evidence: Evidence) -> pd.DataFrame:
     samples = evidence.samples
-    table = pd.DataFrame({"path": [one.name for one in samples], "label": [one.label for one in samples]})
+    table = pd.DataFrame(
+        {"path": [one.name for one in samples], "label": [one.label for one in samples]}
+    )
     if any(sample.group for sample in samples):
         table["group"] = [sample.group for sample in samples]
     return table.rename_axis("image")
@@ -49,7 +52,9 @@ def _multiply_adds(evidence: Evidence, name: str) -> int:
 
 def fidelity(teacher: np.ndarray, student: np.ndarray) -> dict[str, float]:
     """Top-1 agreement and mean KL(teacher‖student) of two sets of logits."""
-    log_p, log_q = (log_soft_labels(torch.from_numpy(logits).double()) for logits in (teacher, student))
+    log_p, log_q = (
+        log_soft_labels(torch.from_numpy(logits).double()) for logits in (teacher, student)
+    )
     return {
         "agreement": float((teacher.argmax(1) == student.argmax(1)).mean()),
         "kl": max(0.0, kl_divergence(log_p, log_q).mean().item()),
@@ -64,15 +69,23 @@ def gap(evidence: Evidence, teacher: str) -> Estimate:
 def by_set(evidence: Evidence, teacher: str) -> pd.DataFrame:
     """Validation, a sample of the labelled training images, and each further domain."""
     labelled = [sample for sample in evidence.data.train if sample.label is not None]
-    training = [labelled[row] for row in stratified_order(labelled, evidence.seed)[: evidence.sample_size]]
+    training = [
+        labelled[row]
+        for row in stratified_order(labelled, evidence.seed)[: evidence.sample_size // 2]
+    ]
     sets = {"training": training, "validation": evidence.samples}
-    sets |= {f"{name} (domain)" if name in sets else name: part for name, part in evidence.data.domains.items()}
+    sets |= {
+        f"{name} (domain)" if name in sets else name: part
+        for name, part in evidence.data.domains.items()
+    }
     rows = {}
     for name, samples in sets.items():
         if samples:
             labels = evidence.data.label_indices(samples)
             logits = [
-                evidence.logits(model) if name == "validation" else evidence.logits_on(model, samples)
+                evidence.logits(model)
+                if name == "validation"
+                else evidence.logits_on(model, samples)
                 for model in (teacher, STUDENT)
             ]
             rows[name] = {
@@ -86,7 +99,9 @@ def by_set(evidence: Evidence, teacher: str) -> pd.DataFrame:
 
 def class_gap(evidence: Evidence, teacher: str) -> pd.DataFrame:
     evidence.surveys(teacher, STUDENT)
-    hits = pd.DataFrame({"teacher": evidence.correct(teacher), "student": evidence.correct(STUDENT)})
+    hits = pd.DataFrame(
+        {"teacher": evidence.correct(teacher), "student": evidence.correct(STUDENT)}
+    )
     grouped = hits.groupby(evidence.labels)
     table = grouped.mean().assign(images=grouped.size())
     table["gap"] = table["teacher"] - table["student"]
@@ -96,10 +111,16 @@ def class_gap(evidence: Evidence, teacher: str) -> pd.DataFrame:
 
 def confusion_difference(evidence: Evidence, teacher: str, most_classes: int) -> pd.DataFrame:
     evidence.surveys(teacher, STUDENT)
-    cells = Counter(zip(evidence.labels.tolist(), evidence.predicted(STUDENT).tolist(), strict=True))
+    cells = Counter(
+        zip(evidence.labels.tolist(), evidence.predicted(STUDENT).tolist(), strict=True)
+    )
     cells.subtract(zip(evidence.labels.tolist(), evidence.predicted(teacher).tolist(), strict=True))
-    mistakes = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -abs(cells[cell]))
-    ranked = dict.fromkeys([label for cell in mistakes for label in cell] + list(range(len(evidence.classes))))
+    mistakes = sorted(
+        (cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -abs(cells[cell])
+    )
+    ranked = dict.fromkeys(
+        [label for cell in mistakes for label in cell] + list(range(len(evidence.classes)))
+    )
     kept = {label: place for place, label in enumerate(sorted(list(ranked)[:most_classes]))}
     counts = np.zeros((len(kept), len(kept)), np.int64)
     for (label, predicted), count in cells.items():

@@ -10,9 +10,10 @@ from workbench.errors import WorkbenchError
 from workbench.formulas.cam import attention
 from workbench.formulas.cka import SMALLEST_GROUP, cka
 from workbench.measure.cache import Arrays
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
 from workbench.measure.passes import observe_frozen
 from workbench.models.layouts import Layer
+from workbench.names import STUDENT
 
 LayerChoice = Sequence[str] | str
 """Module paths, or "stages", "blocks" or "all"."""
@@ -29,7 +30,9 @@ def chosen_layers(evidence: Evidence, name: str, choice: LayerChoice) -> list[La
 
 
 def layer_table(evidence: Evidence, name: str, choice: LayerChoice) -> pd.DataFrame:
-    rows = {layer.path: (layer.channels, *layer.grid) for layer in chosen_layers(evidence, name, choice)}
+    rows = {
+        layer.path: (layer.channels, *layer.grid) for layer in chosen_layers(evidence, name, choice)
+    }
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["channels", "height", "width"])
     return table.rename_axis("layer")
 
@@ -51,12 +54,17 @@ def layer_similarity(
     )
 
 
-def activity(evidence: Evidence, name: str, image: int, choice: LayerChoice) -> dict[str, np.ndarray]:
+def activity(
+    evidence: Evidence, name: str, image: int, choice: LayerChoice
+) -> dict[str, np.ndarray]:
     layers, row = chosen_layers(evidence, name, choice), evidence.rows(image)
 
     def measure() -> Arrays:
         features = observe_frozen(evidence.model(name), evidence.inputs(name, row), layers).features
-        return {layer.path: attention(layer.as_grid(features[layer.path]))[0].cpu().numpy() for layer in layers}
+        return {
+            layer.path: attention(layer.as_grid(features[layer.path]))[0].cpu().numpy()
+            for layer in layers
+        }
 
     settings = (row.tolist(), [layer.path for layer in layers])
     found = evidence.remember("activity", [name], settings, measure, disk=False)

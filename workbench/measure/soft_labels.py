@@ -47,8 +47,12 @@ def sharpness(evidence: Evidence, name: str, temperature: float) -> Arrays:
     """Each image's top `confidence` and its `entropy`."""
 
     def compute() -> Arrays:
-        blocks = (log_probabilities(evidence, name, temperature, rows) for rows in row_blocks(evidence))
-        both = torch.cat([torch.stack([log_p.amax(1).exp(), entropy(log_p)]) for log_p in blocks], 1)
+        blocks = (
+            log_probabilities(evidence, name, temperature, rows) for rows in row_blocks(evidence)
+        )
+        both = torch.cat(
+            [torch.stack([log_p.amax(1).exp(), entropy(log_p)]) for log_p in blocks], 1
+        )
         return {"confidence": both[0].numpy(), "entropy": both[1].numpy()}
 
     return evidence.remember("sharpness", [name], float(temperature), compute, disk=False)
@@ -73,10 +77,14 @@ def predictions(evidence: Evidence, temperature: float, names: Sequence[str]) ->
     return table.assign(relative_entropy=table["entropy"] / math.log(len(classes)))
 
 
-def distribution(evidence: Evidence, image: int, temperature: float, names: Sequence[str]) -> pd.DataFrame:
+def distribution(
+    evidence: Evidence, image: int, temperature: float, names: Sequence[str]
+) -> pd.DataFrame:
     evidence.surveys(*names)
     row = evidence.rows(image)
-    columns = {name: log_probabilities(evidence, name, temperature, row)[0].exp().numpy() for name in names}
+    columns = {
+        name: log_probabilities(evidence, name, temperature, row)[0].exp().numpy() for name in names
+    }
     return pd.DataFrame(columns, pd.Index(evidence.classes, name="class"))
 
 

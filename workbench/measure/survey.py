@@ -60,7 +60,14 @@ def survey(
             features = _measure(subject, photos, labels[rows], wanted, result, rows)
             if wanted:
                 boxes = subject.boxes[rows]
-                found.append(np.stack([_signature(layer, features[layer.path], boxes, shared[rows]) for layer in wanted]))
+                found.append(
+                    np.stack(
+                        [
+                            _signature(layer, features[layer.path], boxes, shared[rows])
+                            for layer in wanted
+                        ]
+                    )
+                )
     for subject, result, found in zip(subjects, results, signatures, strict=True):
         if not np.isfinite(result["logits"]).all():
             raise WorkbenchError(
@@ -103,7 +110,9 @@ def _measure(
     return features
 
 
-def _signature(layer: Layer, parts: list[Tensor], boxes: np.ndarray, shared: np.ndarray) -> np.ndarray:
+def _signature(
+    layer: Layer, parts: list[Tensor], boxes: np.ndarray, shared: np.ndarray
+) -> np.ndarray:
     """Cells count by how much of them lies in the part of the photo that every model saw."""
     features = torch.cat(parts)
     features -= features.mean(0)

@@ -15,7 +15,10 @@ from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.soft_labels import log_probabilities, row_blocks, sharpness
 
-DIVERGENCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"js": js_divergence, "kl": kl_divergence}
+DIVERGENCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "js": js_divergence,
+    "kl": kl_divergence,
+}
 
 
 def purity(evidence: Evidence) -> pd.DataFrame:
@@ -43,10 +46,14 @@ def reliability(evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["model", "confidence", "accuracy", "images"])
 
 
-def _per_image(evidence: Evidence, pair: tuple[str, str], temperature: float, measure: str) -> np.ndarray:
+def _per_image(
+    evidence: Evidence, pair: tuple[str, str], temperature: float, measure: str
+) -> np.ndarray:
     def compute() -> Arrays:
         blocks = [
-            DIVERGENCES[measure](*(log_probabilities(evidence, name, temperature, rows) for name in pair))
+            DIVERGENCES[measure](
+                *(log_probabilities(evidence, name, temperature, rows) for name in pair)
+            )
             for rows in row_blocks(evidence)
         ]
         return {"nats": torch.cat(blocks).clamp_min(0).numpy()}

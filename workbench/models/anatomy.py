@@ -20,7 +20,9 @@ TRUNK_SHARE = 0.8
 
 
 class Anatomy:
-    def __init__(self, name: str, network: nn.Module, run: Callable[[Tensor], Tensor], probes: Tensor) -> None:
+    def __init__(
+        self, name: str, network: nn.Module, run: Callable[[Tensor], Tensor], probes: Tensor
+    ) -> None:
         self._name, self._network, self._run, self._probes = name, network, run, probes
         self._modules = dict(network.named_modules())
         self.calls: Counter[str] = Counter()
@@ -36,7 +38,11 @@ class Anatomy:
             if (features := main_tensor(output)) is None:
                 return
             grid = tuple(features.shape[2:])
-            if isinstance(module, nn.Conv2d) and len(features) == PROBES and keeps_proportions(grid, size):
+            if (
+                isinstance(module, nn.Conv2d)
+                and len(features) == PROBES
+                and keeps_proportions(grid, size)
+            ):
                 convolved.add(grid)
             if layer := find_layout(path, features, size, convolved):
                 self.layers[path] = layer
@@ -49,7 +55,11 @@ class Anatomy:
         if path in self.layers:
             return self.layers[path]
         if path in self._modules and path:
-            fault = "gives no output that can be placed in the picture" if path in self.calls else "never runs as a whole"
+            fault = (
+                "gives no output that can be placed in the picture"
+                if path in self.calls
+                else "never runs as a whole"
+            )
             raise WorkbenchError(
                 f"The layer {path!r} of {self._name} {fault}; choose another, such as "
                 f"{self.stages[-1].path!r}."
@@ -61,10 +71,14 @@ class Anatomy:
     def stages(self) -> list[Layer]:
         """The outputs of the network's main parts, from input to head."""
         parts = sorted(self._parts(""), key=self._position.__getitem__)
-        placed = [self.layers[path] for path in parts if path in self.layers and self.calls[path] == 1]
+        placed = [
+            self.layers[path] for path in parts if path in self.layers and self.calls[path] == 1
+        ]
         stages = []
         # Loose layers on one grid, such as convolution, norm and ReLU, make one stage together.
-        for _, run in groupby(placed, lambda layer: layer.path if self._is_block(layer.path) else layer.grid):
+        for _, run in groupby(
+            placed, lambda layer: layer.path if self._is_block(layer.path) else layer.grid
+        ):
             layers = list(run)
             inside = [m for layer in layers for m in self._modules[layer.path].modules()]
             looks_around = any(isinstance(m, nn.Conv2d) and m.kernel_size != (1, 1) for m in inside)
@@ -84,9 +98,13 @@ class Anatomy:
         found = []
         for stage in self.stages:
             parts = [path for path in self._children(stage.path) if self._is_block(path)]
-            if len(parts) == 1 and isinstance(self._modules[parts[0]], nn.Sequential | nn.ModuleList):
+            if len(parts) == 1 and isinstance(
+                self._modules[parts[0]], nn.Sequential | nn.ModuleList
+            ):
                 parts = list(self._children(parts[0]))
-            numbered = [self.layers[p] for p in parts if p.split(".")[-1].isdigit() and p in self.layers]
+            numbered = [
+                self.layers[p] for p in parts if p.split(".")[-1].isdigit() and p in self.layers
+            ]
             found += numbered or [stage]
         return found
 
@@ -103,7 +121,9 @@ class Anatomy:
             norms = [
                 layer
                 for path, layer in self.layers.items()
-                if path.startswith(f"{stage.path}.") and layer.cells > 1 and "norm" in type(self._modules[path]).__name__.lower()
+                if path.startswith(f"{stage.path}.")
+                and layer.cells > 1
+                and "norm" in type(self._modules[path]).__name__.lower()
                 and layer.channels == stage.channels
             ]
             deepest = (self._with_gradient(norms) or [deepest])[-1]
@@ -112,13 +132,22 @@ class Anatomy:
     def _with_gradient(self, layers: list[Layer]) -> list[Layer]:
         if not layers:
             return []
-        with differentiable(), tapped(self._network, [], [layer.path for layer in layers]) as outputs:
+        with (
+            differentiable(),
+            tapped(self._network, [], [layer.path for layer in layers]) as outputs,
+        ):
             logits = self._run(self._probes[:2].clone())
             if not logits.requires_grad:
                 return []
             taken = [outputs[layer.path] for layer in layers]
-            gradients = torch.autograd.grad(logits.max(1).values.sum(), taken, materialize_grads=True)
-        return [layer for layer, grad in zip(layers, gradients, strict=True) if layer.as_grid(grad).any()]
+            gradients = torch.autograd.grad(
+                logits.max(1).values.sum(), taken, materialize_grads=True
+            )
+        return [
+            layer
+            for layer, grad in zip(layers, gradients, strict=True)
+            if layer.as_grid(grad).any()
+        ]
 
     def _children(self, path: str) -> Iterator[str]:
         for name, _ in self._modules[path].named_children():
@@ -131,7 +160,9 @@ class Anatomy:
             if self._is_block(child) and (is_trunk or child not in self.layers):
                 # Below a block that can't be placed, only its own blocks can be stages.
                 is_list = child not in self.calls
-                yield from (p for p in self._parts(child) if is_trunk or is_list or self._is_block(p))
+                yield from (
+                    p for p in self._parts(child) if is_trunk or is_list or self._is_block(p)
+                )
             elif child in self.calls:
                 yield child
 

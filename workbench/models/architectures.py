@@ -11,7 +11,12 @@ from torch import nn
 from workbench.errors import WorkbenchError, first_line, unknown
 from workbench.models.model import Origin
 
-IMAGENET = {"size": 224, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "crop_pct": 0.875}
+IMAGENET = {
+    "size": 224,
+    "mean": (0.485, 0.456, 0.406),
+    "std": (0.229, 0.224, 0.225),
+    "crop_pct": 0.875,
+}
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,9 @@ def _from_timm(origin: Origin, pretrained: bool, size: tuple[int, int] | None) -
         if not timm.is_model(name) or ("." in name and name not in tagged):
             raise unknown("timm model", name, tagged if "." in name else timm.list_models())
         if pretrained and not timm.is_model_pretrained(name.split(".")[0]):
-            raise WorkbenchError(f"timm has no weights for {name}; give checkpoint= or pretrained=False.")
+            raise WorkbenchError(
+                f"timm has no weights for {name}; give checkpoint= or pretrained=False."
+            )
         published = timm.get_pretrained_cfg(name)
         if size and published and published.fixed_input_size:
             arguments.setdefault("img_size", size[0] if size[0] == size[1] else size)
@@ -79,7 +86,9 @@ def _timm_preprocessing(network: Any) -> dict[str, Any]:
     settings = IMAGENET | {key: published[key] for key in keys if published.get(key)}
     built_for = getattr(getattr(network, "patch_embed", None), "img_size", None)
     fixed = published.get("fixed_input_size") and built_for
-    return settings | {"size": built_for if fixed else published.get("input_size", (3, 224, 224))[1:]}
+    return settings | {
+        "size": built_for if fixed else published.get("input_size", (3, 224, 224))[1:]
+    }
 
 
 def _from_torchvision(origin: Origin, pretrained: bool) -> Built:
@@ -88,7 +97,9 @@ def _from_torchvision(origin: Origin, pretrained: bool) -> Built:
     if origin.name not in (known := models.list_models(module=models)):
         raise unknown("torchvision classifier", origin.name, known)
     weights = models.get_model_weights(origin.name)["DEFAULT"]
-    network = models.get_model(origin.name, weights=weights if pretrained else None, **origin.arguments)
+    network = models.get_model(
+        origin.name, weights=weights if pretrained else None, **origin.arguments
+    )
     preset = weights.transforms()
     preprocessing = {
         "size": preset.crop_size[0],
@@ -108,7 +119,9 @@ def adopt(module: Any, needs_preprocessing: bool) -> Built:
         )
     network = _unwrapped(module)
     if isinstance(network, torch.jit.ScriptModule):
-        raise WorkbenchError("A TorchScript model hides its layers; give the nn.Module it came from.")
+        raise WorkbenchError(
+            "A TorchScript model hides its layers; give the nn.Module it came from."
+        )
     origin = Origin(library="object", name=type(network).__name__)
     if published := getattr(network, "pretrained_cfg", None):
         origin = Origin(library="object", name=published.get("architecture", origin.name))
@@ -129,7 +142,9 @@ def _from_transformers(network: Any, origin: Origin, needs_preprocessing: bool) 
         from transformers import AutoImageProcessor
 
         try:
-            processor = AutoImageProcessor.from_pretrained(network.name_or_path, trust_remote_code=False)
+            processor = AutoImageProcessor.from_pretrained(
+                network.name_or_path, trust_remote_code=False
+            )
         except (OSError, ValueError):
             pass  # saved without its processor: the study will ask for size, mean and std
         else:

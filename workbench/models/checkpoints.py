@@ -37,16 +37,22 @@ def read_checkpoint(file: PathLike) -> Checkpoint:
     if not path.is_file():
         raise WorkbenchError(f"There is no checkpoint file {str(path)!r}; check the path.")
     try:
-        return _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
+        return (
+            _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
+        )
     except WorkbenchError:
         raise
     except Exception as error:  # a damaged archive or pickle fails in many ways
-        if isinstance(error, pickle.UnpicklingError) and (code := re.search(r"GLOBAL (\S+)", str(error))):
+        if isinstance(error, pickle.UnpicklingError) and (
+            code := re.search(r"GLOBAL (\S+)", str(error))
+        ):
             raise WorkbenchError(
                 f"{path.name!r} holds Python code or objects ({code[1]}), which are never run; "
                 "save only the weights, with torch.save(model.state_dict(), path)."
             ) from None
-        cause = "TorchScript is code" if "TorchScript" in str(error) else "damaged, or another format"
+        cause = (
+            "TorchScript is code" if "TorchScript" in str(error) else "damaged, or another format"
+        )
         raise WorkbenchError(
             f"{path.name!r} can't be read as a checkpoint ({cause}); save it again with "
             "torch.save(model.state_dict(), path) or as safetensors."
@@ -67,7 +73,9 @@ def _read_safetensors(path: Path) -> Checkpoint:
     except ValidationError as error:
         raise invalid(f"The description in {path.name!r}", error) from None
     if spec.weights_sha256 != weights_digest(tensors):
-        raise WorkbenchError(f"The weights in {path.name!r} have been damaged; copy the file again.")
+        raise WorkbenchError(
+            f"The weights in {path.name!r} have been damaged; copy the file again."
+        )
     return Checkpoint(path.name, tensors, spec)
 
 
@@ -87,10 +95,20 @@ def _plain_data_types() -> list[Any]:
     allowed: list[Any] = [argparse.Namespace, np.dtype, np.ndarray, range]
     allowed += {type(np.dtype(code)) for code in "?bBhiIlLqefdU"}
     for package in ("numpy.core", "numpy._core"):
-        allowed += [(scalar, f"{package}.multiarray.scalar"), (array, f"{package}.multiarray._reconstruct")]
+        allowed += [
+            (scalar, f"{package}.multiarray.scalar"),
+            (array, f"{package}.multiarray._reconstruct"),
+        ]
     for package in ("pathlib", "pathlib._local"):
-        allowed += [(pathlib.PurePosixPath, f"{package}.PosixPath"), (pathlib.PureWindowsPath, f"{package}.WindowsPath")]
-    for package in ("lightning.fabric.utilities.data", "lightning_fabric.utilities.data", "pytorch_lightning.utilities.parsing"):
+        allowed += [
+            (pathlib.PurePosixPath, f"{package}.PosixPath"),
+            (pathlib.PureWindowsPath, f"{package}.WindowsPath"),
+        ]
+    for package in (
+        "lightning.fabric.utilities.data",
+        "lightning_fabric.utilities.data",
+        "pytorch_lightning.utilities.parsing",
+    ):
         allowed += [(dict, f"{package}.AttributeDict")]
     return allowed
 
@@ -120,7 +138,9 @@ def _timm_settings(content: Mapping[Any, Any]) -> dict[str, Any]:
     if "arch" not in content or not isinstance(arguments, argparse.Namespace):
         return {}
     given = {key: value for key, value in vars(arguments).items() if value}
-    settings = {key: given[key] for key in ("mean", "std", "crop_pct", "interpolation") if key in given}
+    settings = {
+        key: given[key] for key in ("mean", "std", "crop_pct", "interpolation") if key in given
+    }
     if "input_size" in given:
         settings["size"] = tuple(given["input_size"][1:])
     elif "img_size" in given:

@@ -55,7 +55,7 @@ class Classifier:
 
     def _first_run(self) -> Tensor:
         """Channels-last is much faster on a CPU, but a forward that calls `view` may refuse it."""
-        for self._layout in (torch.channels_last, torch.contiguous_format):  # noqa: B020
+        for self._layout in (torch.channels_last, torch.contiguous_format):
             try:
                 self.network.to(memory_format=self._layout)  # type: ignore[call-overload]
                 with torch.no_grad():
@@ -66,7 +66,9 @@ class Classifier:
                 failure = error
                 continue
             if not answers.isfinite().all():
-                raise WorkbenchError(f"{self.name} gives NaN or infinite outputs; check its weights.")
+                raise WorkbenchError(
+                    f"{self.name} gives NaN or infinite outputs; check its weights."
+                )
             return answers
         shape = "×".join(map(str, self.probes.shape[1:]))
         raise WorkbenchError(

@@ -16,7 +16,12 @@ from torch import Tensor
 from workbench.formulas.maps import coverage
 
 PATCHES = np.array(
-    [(0.6, 0.1, 0.9, 0.4), (0.05, 0.15, 0.35, 0.45), (0.15, 0.65, 0.45, 0.95), (0.65, 0.55, 0.95, 0.85)]
+    [
+        (0.6, 0.1, 0.9, 0.4),
+        (0.05, 0.15, 0.35, 0.45),
+        (0.15, 0.65, 0.45, 0.95),
+        (0.65, 0.55, 0.95, 0.85),
+    ]
 )
 PROBES = len(PATCHES) + 1
 MOST_EXTRA_TOKENS = 16
@@ -50,7 +55,9 @@ class Layer:
         """Images × channels × height × width."""
         if output.ndim == 4:
             return output.permute(self.axes)
-        return self.as_tokens(output)[..., self.prefix : self.prefix + self.cells].unflatten(2, self.grid)
+        return self.as_tokens(output)[..., self.prefix : self.prefix + self.cells].unflatten(
+            2, self.grid
+        )
 
 
 def probe_inputs(depth: int, size: tuple[int, int]) -> Tensor:
@@ -102,9 +109,15 @@ def _candidates(path: str, shape: tuple[int, ...], size: tuple[int, int]) -> Ite
                 continue
             for height in range(int((tokens * size[0] / size[1]) ** 0.5) + 2, 0, -1):
                 width = tokens // height
-                for grid in ((height, narrower) for narrower in range(width, max(0, width - 9), -1)):
+                for grid in (
+                    (height, narrower) for narrower in range(width, max(0, width - 9), -1)
+                ):
                     extra = tokens - grid[0] * grid[1]
-                    if extra <= MOST_EXTRA_TOKENS and keeps_proportions(grid, size) and tokens - extra > 1:
+                    if (
+                        extra <= MOST_EXTRA_TOKENS
+                        and keeps_proportions(grid, size)
+                        and tokens - extra > 1
+                    ):
                         for prefix in dict.fromkeys((extra, min(1, extra), 0)):
                             yield Layer(path, channels, grid, order, prefix)
 

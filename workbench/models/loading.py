@@ -18,6 +18,7 @@ from workbench.models.checkpoints import Checkpoint, read_checkpoint
 from workbench.models.classifier import private_copy
 from workbench.models.model import Model, Spec
 from workbench.models.weights import load_weights
+from workbench.names import STUDENT, unique_names
 
 ESSENTIAL = frozenset({"size", "mean", "std"})
 
@@ -64,7 +65,9 @@ def load_model(
     }  # fmt: skip
     stated = {key: value for key, value in settings.items() if value is not None}
     if transform is not None and len(stated) > 1:
-        raise WorkbenchError("transform= is the whole preprocessing; give it or the settings, not both.")
+        raise WorkbenchError(
+            "transform= is the whole preprocessing; give it or the settings, not both."
+        )
     if expected_accuracy is not None and not 0 <= expected_accuracy <= 1:
         raise WorkbenchError("expected_accuracy= is a fraction; write 0.92 for 92%.")
     if isinstance(source, str | os.PathLike) and str(source).endswith(".safetensors"):
@@ -88,7 +91,11 @@ def load_model(
     if classes is None:
         classes = (stored.classes if stored else file.classes if file else None) or built.classes
 
-    defaults = dict(describe(built.preprocessing["transform"])) if "transform" in built.preprocessing else built.preprocessing
+    defaults = (
+        dict(describe(built.preprocessing["transform"]))
+        if "transform" in built.preprocessing
+        else built.preprocessing
+    )
     unstated = ESSENTIAL - set(stated)
     spec = Spec.model_validate(
         {
@@ -118,12 +125,15 @@ def named_teachers(teachers: Any) -> dict[str, Model]:
     if isinstance(teachers, Mapping):
         named = {str(name): as_model(source) for name, source in teachers.items()}
     else:
-        named = {}
-        for model in map(as_model, teachers if isinstance(teachers, list | tuple) else [teachers]):
-            names = (model.name, *(f"{model.name} ({number})" for number in range(2, len(named) + 3)))
-            named[next(name for name in names if name not in (*named, "student"))] = model
-    if not named or "student" in named:
-        raise WorkbenchError("A study needs a teacher, and none may be called 'student'; give or rename one.")
+        models = [
+            as_model(one)
+            for one in (teachers if isinstance(teachers, list | tuple) else [teachers])
+        ]
+        named = dict(zip(unique_names(model.name for model in models), models, strict=True))
+    if not named or STUDENT in named:
+        raise WorkbenchError(
+            "A study needs a teacher, and none may be called 'student'; give or rename one."
+        )
     return named
 
 
@@ -147,11 +157,19 @@ def _built(
             )
         origin = file.spec.origin
         # A file must not make timm fetch or open anything else.
-        if ":" in origin.name or any("pretrained" in key or "checkpoint" in key for key in origin.arguments):
-            raise WorkbenchError(f"{name!r} points to another source; give the model's name and checkpoint=.")
+        if ":" in origin.name or any(
+            "pretrained" in key or "checkpoint" in key for key in origin.arguments
+        ):
+            raise WorkbenchError(
+                f"{name!r} points to another source; give the model's name and checkpoint=."
+            )
     else:
         origin = origin_of(name, arguments)
-    size = _preprocessing(nn.Identity(), {}, {"size": stated["size"]}).size if "size" in stated else None
+    size = (
+        _preprocessing(nn.Identity(), {}, {"size": stated["size"]}).size
+        if "size" in stated
+        else None
+    )
     built = build(origin, pretrained and file is None, size)
     if origin.library == "timm" and _is_grey(built.network, file, stated):
         grey = origin.model_copy(update={"arguments": origin.arguments | {"in_chans": 1}})
@@ -161,7 +179,9 @@ def _built(
 
 def _first_convolution(network: nn.Module) -> tuple[str, int]:
     """Its path, and how many channels it takes."""
-    found = ((path, m.in_channels) for path, m in network.named_modules() if isinstance(m, nn.Conv2d))
+    found = (
+        (path, m.in_channels) for path, m in network.named_modules() if isinstance(m, nn.Conv2d)
+    )
     return next(found, ("", 3))
 
 
@@ -173,7 +193,9 @@ def _is_grey(network: nn.Module, file: Checkpoint | None, stated: dict[str, Any]
     return any(stem.shape[1:2] == (1,) for stem in stems)
 
 
-def _preprocessing(network: nn.Module, defaults: dict[str, Any], stated: dict[str, Any]) -> Preprocessing:
+def _preprocessing(
+    network: nn.Module, defaults: dict[str, Any], stated: dict[str, Any]
+) -> Preprocessing:
     settings = {"size": 224} | defaults | stated
     if "transform" in stated or ("transform" in defaults and not stated):
         return Transformed(**settings)
@@ -181,7 +203,9 @@ def _preprocessing(network: nn.Module, defaults: dict[str, Any], stated: dict[st
     if _first_convolution(network)[1] == 1:
         settings.setdefault("channels", "grey")
     if settings.get("channels") == "grey":
-        settings |= {key: np.mean(defaults[key]) for key in {"mean", "std"} & set(defaults) - set(stated)}
+        settings |= {
+            key: np.mean(defaults[key]) for key in {"mean", "std"} & set(defaults) - set(stated)
+        }
     try:
         return Preprocessing.model_validate(settings)
     except ValidationError as error:

@@ -17,10 +17,14 @@ COUNTERS = ("num_batches_tracked", "n_averaged")
 
 def load_weights(network: nn.Module, name: str, checkpoint: Checkpoint, entry: str | None) -> str:
     """Load in place, with the head resized to the file's class count. Says which weights it took."""
-    own = {_bare(key): key for key, value in network.state_dict().items() if isinstance(value, Tensor)}
+    own = {
+        _bare(key): key for key, value in network.state_dict().items() if isinstance(value, Tensor)
+    }
     stored = {_bare(key): value for key, value in checkpoint.tensors.items()}
     prefix = _choose(_entries(own, stored), checkpoint.name, entry)
-    found = {key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)}
+    found = {
+        key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)
+    }
     _match_class_count(network, found)
 
     current = network.state_dict()
@@ -30,7 +34,9 @@ def load_weights(network: nn.Module, name: str, checkpoint: Checkpoint, entry: s
     reshaped = [key for key in own if key in found and found[key].shape != current[own[key]].shape]
     if missing or extra or reshaped:
         faults = {"lacks": missing, "has no place for": extra, "has other shapes for": reshaped}
-        detail = "; ".join(f"it {fault} {listing(keys, 2)}" for fault, keys in faults.items() if keys)
+        detail = "; ".join(
+            f"it {fault} {listing(keys, 2)}" for fault, keys in faults.items() if keys
+        )
         likely = (
             "another width or input size" if not (missing or extra)
             else "a larger network" if not missing
@@ -40,7 +46,9 @@ def load_weights(network: nn.Module, name: str, checkpoint: Checkpoint, entry: s
             f"{checkpoint.name!r} doesn't fit {name} ({detail}), so it is probably from {likely}; "
             "give the architecture and arguments that it was trained with."
         )
-    network.load_state_dict(current | {own[key]: value for key, value in found.items() if key in own})
+    network.load_state_dict(
+        current | {own[key]: value for key, value in found.items() if key in own}
+    )
     place = f", entry {prefix[:-1]!r}" if prefix else ""
     return f"Weights from {checkpoint.name!r}{place}."
 
@@ -64,7 +72,9 @@ def _choose(prefixes: list[str], file: str, entry: str | None) -> str:
     names = [prefix[:-1] for prefix in prefixes]
     if entry is not None:
         wanted = _bare(f"{entry}.")
-        matches = [p for p in prefixes if p == wanted] or [p for p in prefixes if f".{wanted}" in f".{p}"]
+        matches = [p for p in prefixes if p == wanted] or [
+            p for p in prefixes if f".{wanted}" in f".{p}"
+        ]
         if not matches:
             raise unknown(f"set of weights in {file!r} called", entry, names)
     else:
@@ -91,7 +101,9 @@ def _match_class_count(network: nn.Module, found: dict[str, Tensor]) -> None:
             resize_head(network, path, len(weight))
 
 
-def _without_ties(missing: list[str], found: dict[str, Tensor], own: dict[str, Tensor]) -> list[str]:
+def _without_ties(
+    missing: list[str], found: dict[str, Tensor], own: dict[str, Tensor]
+) -> list[str]:
     """safetensors stores a tensor that two modules share only once."""
     loaded = {own[key].data_ptr() for key in found if key in own}
     return [key for key in missing if own[key].data_ptr() not in loaded]

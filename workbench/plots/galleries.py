@@ -1,6 +1,7 @@
 """Gathers, for a few images, the photos, maps and answers that a gallery shows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -11,17 +12,25 @@ from workbench.figures import overlays
 from workbench.figures.cards import Answer, Card, Case, Frame, card, decimal, percent
 from workbench.formulas.maps import resample
 from workbench.measure import heatmaps
-from workbench.measure.evidence import STUDENT, Evidence
+from workbench.measure.evidence import Evidence
 from workbench.measure.soft_labels import log_probabilities
+from workbench.names import STUDENT
 
 SIDE = 224
 MOST_IMAGES = 200
 
 
-def thumbnails(evidence: Evidence, rows: np.ndarray, models: Mapping[str, str], chosen: int | None) -> Card:
+def thumbnails(
+    evidence: Evidence, rows: np.ndarray, models: Mapping[str, str], chosen: int | None
+) -> Card:
     """`models` are names by caption."""
     cases = [
-        _case(evidence, row, [Frame(overlays.address(photo))], [_answer(evidence, name, caption, row) for caption, name in models.items()])
+        _case(
+            evidence,
+            row,
+            [Frame(overlays.address(photo))],
+            [_answer(evidence, name, caption, row) for caption, name in models.items()],
+        )
         for row, photo in zip(rows, _photos(evidence, rows), strict=True)
     ]
     return card("thumbnails", cases=cases, chosen=chosen)
@@ -38,40 +47,72 @@ def comparison(
     """Photo, teacher, student and their difference, for one class."""
     roles = {"teacher": teacher, "student": STUDENT}
     chosen = [evidence.layer(name, path) for name, path in zip(roles.values(), layers, strict=True)]
-    columns = [("Photo", "what all models see")]
-    columns += [(role.title(), f"{layer.path}, {layer.grid[0]}×{layer.grid[1]}") for role, layer in zip(roles, chosen, strict=True)]
-    columns += [("Difference", "blue teacher, orange student")]
+    columns = [("Photo", "as all models see it")]
+    columns += [
+        (role.title(), f"{layer.path}, {layer.grid[0]}×{layer.grid[1]}")
+        for role, layer in zip(roles, chosen, strict=True)
+    ]
+    columns += [("Difference", "orange: student hotter")]
     if not len(rows):
         return card("gallery", cases=[], columns=columns)
     photos, classes = _photos(evidence, rows), heatmaps.targets(evidence, rows, target)
-    pair = [heatmaps.placed(evidence, name, rows, layer.path, classes) for name, layer in zip(roles.values(), chosen, strict=True)]
+    pair = [
+        heatmaps.placed(evidence, name, rows, layer.path, classes)
+        for name, layer in zip(roles.values(), chosen, strict=True)
+    ]
     scores = heatmaps.compare(*pair)
-    inside = [heatmaps.mask_shares(evidence, name, rows, one.values)["inside"] for name, one in zip(roles.values(), pair, strict=True)]
+    shown = [
+        _scaled(evidence, name, rows, layer.path, one)
+        for name, layer, one in zip(roles.values(), chosen, pair, strict=True)
+    ]
+    inside = [
+        heatmaps.mask_shares(evidence, name, rows, one.values)["inside"]
+        for name, one in zip(roles.values(), pair, strict=True)
+    ]
     cases = []
     for place, (row, photo) in enumerate(zip(rows, photos, strict=True)):
-        maps = [_on_photo(one, place, photo) for one in pair]
+        maps = [_on_photo(one, place, photo) for one in shown]
         frames = [Frame(overlays.address(photo)), *(_heat(photo, one, opacity) for one in maps)]
-        frames.append(Frame(overlays.address(overlays.difference(photo, *maps, opacity))))  # type: ignore[call-arg]
-        lines = [f"agreement {decimal(scores['spearman'][place])}, overlap {percent(scores['iou'][place], 0)}"]
+        frames.append(
+            Frame(overlays.address(overlays.difference(photo, maps[0], maps[1], opacity)))
+        )
+        lines = [
+            f"agreement {decimal(scores['spearman'][place])}, overlap {percent(scores['iou'][place], 0)}"
+        ]
         if scores["teacher_empty"][place] or scores["student_empty"][place]:
             lines = ["an empty map has no agreement score"]
         if not all(np.isnan(share[place]) for share in inside):
-            lines.append(f"on the object: {percent(inside[0][place], 0)} against {percent(inside[1][place], 0)}")
+            lines.append(
+                f"on the object: {percent(inside[0][place], 0)} and {percent(inside[1][place], 0)}"
+            )
         answers = [_answer(evidence, name, role, row) for role, name in roles.items()]
-        cases.append(_case(evidence, row, frames, answers, evidence.classes[classes[place]], "\n".join(lines)))
+        cases.append(
+            _case(
+                evidence, row, frames, answers, evidence.classes[classes[place]], "\n".join(lines)
+            )
+        )
     return card("gallery", cases=cases, columns=columns)
 
 
-def before_and_after(before: Evidence, after: Evidence, rows: np.ndarray, teacher: str, opacity: float) -> Card:
+def before_and_after(
+    before: Evidence, after: Evidence, rows: np.ndarray, teacher: str, opacity: float
+) -> Card:
     """Each model explains its own answer, which shows what the student used to go by."""
-    subjects = {"teacher": (before, teacher), "before": (before, STUDENT), "after": (after, STUDENT)}
-    placed = [
-        heatmaps.placed(evidence, name, rows, None, evidence.predicted(name)[rows]) for evidence, name in subjects.values()
-    ]
+    subjects = {
+        "teacher": (before, teacher),
+        "before": (before, STUDENT),
+        "after": (after, STUDENT),
+    }
+    placed = [_scaled(evidence, name, rows, None) for evidence, name in subjects.values()]
     cases = []
     for place, (row, photo) in enumerate(zip(rows, _photos(before, rows), strict=True)):
-        frames = [Frame(overlays.address(photo)), *(_heat(photo, _on_photo(one, place, photo), opacity) for one in placed)]
-        answers = [_answer(evidence, name, caption, row) for caption, (evidence, name) in subjects.items()]
+        frames = [
+            Frame(overlays.address(photo)),
+            *(_heat(photo, _on_photo(one, place, photo), opacity) for one in placed),
+        ]
+        answers = [
+            _answer(evidence, name, caption, row) for caption, (evidence, name) in subjects.items()
+        ]
         cases.append(_case(before, row, frames, answers, "each model's own answer"))
     titles = ("Photo", "Teacher", "Student before", "Student after")
     return card("gallery", cases=cases, columns=[(title, "") for title in titles])
@@ -80,7 +121,9 @@ def before_and_after(before: Evidence, after: Evidence, rows: np.ndarray, teache
 def _photos(evidence: Evidence, rows: np.ndarray) -> list[Image.Image]:
     """The part of each photo that every model saw, in its true proportions."""
     if len(rows) > MOST_IMAGES:
-        raise WorkbenchError(f"A gallery shows {MOST_IMAGES} images at most; give fewer than {len(rows):,}.")
+        raise WorkbenchError(
+            f"A gallery shows {MOST_IMAGES} images at most; give fewer than {len(rows):,}."
+        )
     photos = []
     for picture, box in zip(evidence.photos(rows), evidence.shared_boxes[rows], strict=True):
         photo = displayable(picture)
@@ -88,6 +131,23 @@ def _photos(evidence: Evidence, rows: np.ndarray) -> list[Image.Image]:
         size = tuple(max(1, round(side)) for side in extent * SIDE / extent.max())
         photos.append(cut_image(photo, box, size, Image.Resampling.BICUBIC))
     return photos
+
+
+def _scaled(
+    evidence: Evidence,
+    name: str,
+    rows: np.ndarray,
+    path: str | None,
+    maps: heatmaps.Placed | None = None,
+) -> heatmaps.Placed:
+    """`maps`, by default of the model's own answer, with 1 at the peak for that answer.
+
+    Scaled to its own peak, faint noise for a class that the model rejects would look like evidence.
+    """
+    own = heatmaps.placed(evidence, name, rows, path, evidence.predicted(name)[rows])
+    values = (maps or own).values
+    peaks = np.maximum(values, own.values).max((1, 2), keepdims=True)
+    return replace(own, values=values / np.where(peaks > 0, peaks, 1))
 
 
 def _on_photo(placed: heatmaps.Placed, place: int, photo: Image.Image) -> np.ndarray:
@@ -99,14 +159,23 @@ def _heat(photo: Image.Image, values: np.ndarray, opacity: float) -> Frame:
     if not 0 <= opacity <= 1:
         raise WorkbenchError(f"The opacity is {opacity}; give a number from 0 to 1.")
     is_empty = not values.any()
-    return Frame(overlays.address(overlays.heat(photo, values, 0 if is_empty else opacity)), is_empty)
+    return Frame(
+        overlays.address(overlays.heat(photo, values, 0 if is_empty else opacity)), is_empty
+    )
 
 
 def _answer(evidence: Evidence, name: str, caption: str, row: int) -> Answer:
     confidence, predicted = log_probabilities(evidence, name, 1.0, np.array([row]))[0].exp().max(0)
-    return Answer(caption, evidence.classes[predicted], confidence.item(), int(predicted) == evidence.labels[row])
+    return Answer(
+        caption,
+        evidence.classes[predicted],
+        confidence.item(),
+        int(predicted) == evidence.labels[row],
+    )
 
 
-def _case(evidence: Evidence, row: int, frames: list[Frame], answers: list[Answer], *remarks: str) -> Case:
+def _case(
+    evidence: Evidence, row: int, frames: list[Frame], answers: list[Answer], *remarks: str
+) -> Case:
     sample = evidence.samples[row]
     return Case(int(row), sample.name, sample.label or "", frames, answers, *remarks)

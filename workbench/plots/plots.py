@@ -11,8 +11,9 @@ from workbench.distill.run import Run
 from workbench.figures import gradients, layers, overlays, overview, soft_labels, teachers, training
 from workbench.figures.cards import Card, card
 from workbench.figures.style import colours
-from workbench.measure.evidence import STUDENT, Rows
+from workbench.measure.evidence import Rows
 from workbench.measure.heatmaps import Target
+from workbench.names import STUDENT
 from workbench.plots import galleries, summaries
 
 if TYPE_CHECKING:
@@ -45,10 +46,14 @@ class Plots:
 
     def headline(self, teacher: str | None = None) -> Card:
         study = self._study
-        return summaries.headline(study.overview(teacher), self._evidence.teacher(teacher), study.gap(teacher))
+        return summaries.headline(
+            study.overview(teacher), self._evidence.teacher(teacher), study.gap(teacher)
+        )
 
     def overview(self, teacher: str | None = None) -> Card:
-        return card("models", table=self._study.overview(teacher), teacher=self._evidence.teacher(teacher))
+        return card(
+            "models", table=self._study.overview(teacher), teacher=self._evidence.teacher(teacher)
+        )
 
     def by_set(self, teacher: str | None = None) -> Card:
         return card("sets", table=self._study.by_set(teacher))
@@ -63,7 +68,9 @@ class Plots:
         table = self._study.confusion_difference(teacher, overview.MOST_CLASSES)
         return overview.confusion_difference(table, len(self._study.classes))
 
-    def images(self, images: Rows, models: Sequence[str] | None = None, chosen: int | None = None) -> Card:
+    def images(
+        self, images: Rows, models: Sequence[str] | None = None, chosen: int | None = None
+    ) -> Card:
         """Thumbnails with each model's answer; by default the first teacher's and the student's."""
         names = list(models or self._pair(None))
         is_pair = len(names) == 2 and names[1] == STUDENT
@@ -77,28 +84,39 @@ class Plots:
         target: Target = None,
         teacher_layer: str | None = None,
         student_layer: str | None = None,
-        opacity: float = 0.6,
+        opacity: float = 0.7,
     ) -> Card:
         """Photo, teacher, student and difference, for `target`; by default the true class."""
         name, paths = self._evidence.teacher(teacher), (teacher_layer, student_layer)
-        return galleries.comparison(self._evidence, self._rows(images), name, paths, target, opacity)
+        return galleries.comparison(
+            self._evidence, self._rows(images), name, paths, target, opacity
+        )
 
     def heatmap_agreement(self, teacher: str | None = None) -> Card:
         study = self._study
-        return summaries.heatmap_headline(study.heatmap_yardsticks(teacher), study.heatmap_agreement(teacher))
+        return summaries.heatmap_headline(
+            study.heatmap_yardsticks(teacher), study.heatmap_agreement(teacher)
+        )
 
-    def soft_labels(self, image: int, temperature: float = 1.0, teacher: str | None = None) -> go.Figure:
+    def soft_labels(
+        self, image: int, temperature: float = 1.0, teacher: str | None = None
+    ) -> go.Figure:
         table = self._study.soft_labels(image, temperature, self._pair(teacher))
         return soft_labels.distribution(table, self._evidence.samples[image].label or "")
 
     def entropy(self, temperature: float = 1.0, teacher: str | None = None) -> go.Figure:
-        theirs, ours = (self._study.predictions(temperature, [name])["entropy"].to_numpy() for name in self._pair(teacher))
+        theirs, ours = (
+            self._study.predictions(temperature, [name])["entropy"].to_numpy()
+            for name in self._pair(teacher)
+        )
         return soft_labels.entropy_histograms(theirs, ours, len(self._study.classes))
 
     def entropy_curve(self, temperature: float = 1.0, teacher: str | None = None) -> go.Figure:
         study = self._study
         table = study.entropy_curve(self._pair(teacher))
-        return soft_labels.entropy_curve(table, len(study.classes), temperature, study.suggested_temperature(teacher))
+        return soft_labels.entropy_curve(
+            table, len(study.classes), temperature, study.suggested_temperature(teacher)
+        )
 
     def purity(self) -> go.Figure:
         return teachers.purity(self._study.purity())
@@ -109,14 +127,20 @@ class Plots:
     def divergence(self, temperature: float = 1.0, measure: str = "js") -> go.Figure:
         return teachers.divergence(self._study.divergence(temperature, measure), measure)
 
-    def layer_similarity(self, teacher: str | None = None, image: int = 0, hints: Sequence[Hint] = ()) -> go.Figure:
+    def layer_similarity(
+        self, teacher: str | None = None, image: int = 0, hints: Sequence[Hint] = ()
+    ) -> go.Figure:
         """Thumbnails show each layer's activity on `image`, and `hints` are outlined."""
         table = self._study.layer_similarity(teacher)
         theirs, ours = (
-            {layer.path: layer.shape for layer in self._evidence.stages(name)} for name in self._pair(teacher)
+            {layer.path: layer.shape for layer in self._evidence.stages(name)}
+            for name in self._pair(teacher)
         )
         above, beside = (
-            {path: overlays.address(overlays.activity(values)) for path, values in self._study.activity(name, image).items()}
+            {
+                path: overlays.address(overlays.activity(values))
+                for path, values in self._study.activity(name, image).items()
+            }
             for name in self._pair(teacher)
         )
         pairs = {(hint.teacher_layer, hint.student_layer) for hint in hints}
@@ -146,7 +170,7 @@ class Plots:
     def run_result(self, run: Run) -> Card:
         return summaries.run_result(run)
 
-    def before_and_after(self, run: Run, images: Rows | None = None, opacity: float = 0.6) -> Card:
+    def before_and_after(self, run: Run, images: Rows | None = None, opacity: float = 0.7) -> Card:
         """By default on the first three images, in seeded order, that only the teacher got right."""
         before, teacher = self._evidence, self._evidence.teacher(run.recipe.teacher)
         if images is None:

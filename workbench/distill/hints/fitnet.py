@@ -23,7 +23,9 @@ class FitNet(HintLoss):
     @torch.no_grad()
     def fit(self, student: Tensor, teacher: Tensor) -> None:
         """Ridge regression, written into the convolution and the norm."""
-        inputs, wanted = (grid.movedim(1, -1).flatten(0, 2) for grid in on_one_grid(student, teacher))
+        inputs, wanted = (
+            grid.movedim(1, -1).flatten(0, 2) for grid in on_one_grid(student, teacher)
+        )
         centred = inputs - inputs.mean(0)
         gram = (centred.T @ centred).double()
         gram.diagonal().add_(RIDGE * gram.diagonal().mean() + 1e-12)

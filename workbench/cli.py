@@ -1,0 +1,122 @@
+"""The `workbench` command. Heavy imports wait until a command needs them."""
+
+import io
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.study_file import StudyFile
+
+app = typer.Typer(
+    help="See why a student network trails its teacher. With no data or models, commands use the demo.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+MODEL = "NAME[=CHECKPOINT]"
+Data = Annotated[str | None, typer.Option(metavar="PATH", help="Class folders or a CSV manifest.")]
+Teachers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--teacher", metavar=MODEL, help="A timm name or package.module:factory; repeat for more."
+    ),
+]
+Student = Annotated[str | None, typer.Option(metavar=MODEL, help="The same, for the student.")]
+StudyPath = Annotated[
+    Path | None, typer.Option("--study", help="A study file, in place of the three above.")
+]
+Trust = Annotated[
+    list[str] | None,
+    typer.Option(metavar="MODULE:NAME", help="Code that the study file may import."),
+]
+
+
+def _described(
+    data: str | None,
+    teachers: list[str] | None,
+    student: str | None,
+    path: Path | None,
+    trust: list[str] | None,
+) -> tuple["StudyFile | None", list[str]]:
+    """The study that the options describe, or None for the demo; and the code that it may import."""
+    from workbench.study_file import StudyFile, from_arguments
+
+    given = {"--data": data, "--teacher": teachers, "--student": student}
+    if not any(given.values()):
+        return path and StudyFile.read(path), trust or []
+    if path:
+        raise WorkbenchError("--study replaces --data, --teacher and --student; give it or them.")
+    if not (data and teachers and student):
+        missing = " and ".join(option for option, value in given.items() if not value)
+        raise WorkbenchError(f"A study needs data, a teacher and a student; add {missing}.")
+    study = from_arguments(data, teachers, student)
+    return study, study.factories()
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def lab(
+    context: typer.Context,
+    data: Data = None,
+    teachers: Teachers = None,
+    student: Student = None,
+    study: StudyPath = None,
+    trust: Trust = None,
+    folder: Annotated[Path, typer.Option(help="Where the notebooks are copied.")] = Path(
+        "workbench-notebooks"
+    ),
+) -> None:
+    """Open the workbench in JupyterLab. Other options, such as --port=8900, go to JupyterLab."""
+    from workbench import lab as launcher
+
+    described, trusted = _described(data, teachers, student, study, trust)
+    folder = folder.expanduser().resolve()
+    notebook = launcher.copy_notebooks(folder)
+    if described:
+        file = (
+            study.resolve()
+            if study
+            else launcher.save_study(folder, Path(data or "").resolve().stem, described.to_toml())
+        )
+        notebook = launcher.study_notebook(folder, file, trusted)
+    launcher.serve(notebook, context.args, Path.cwd() if trusted else None)
+
+
+@app.command()
+def diagnose(
+    data: Data = None,
+    teachers: Teachers = None,
+    student: Student = None,
+    study: StudyPath = None,
+    trust: Trust = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Print the dashboard's measures."""
+    from workbench.demo import demo
+
+    described, trusted = _described(data, teachers, student, study, trust)
+    with redirect_stdout(sys.stderr):  # a model that prints must not break the JSON
+        opened = (
+            described.open(study.resolve().parent if study else Path.cwd(), trusted)
+            if described
+            else demo()
+        )
+        diagnosis = opened.diagnose()
+    print(diagnosis.to_json() if as_json else repr(diagnosis))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")  # a Windows pipe would refuse most class names
+    try:
+        app()
+    except WorkbenchError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,1 @@
+"""ipywidgets wiring. Whatever a panel shows is a call on the study."""

@@ -1,0 +1,219 @@
+"""What every panel does: redraw what a change touches, and note the calls that it makes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
+
+import ipywidgets as widgets
+import numpy as np
+
+from workbench.distill.run import Run
+from workbench.panels.feedback import Feedback
+from workbench.panels.shared import ORIGINAL, Shared
+from workbench.panels.views import Cards, Chart, Click, Text, set_visible, stack
+
+if TYPE_CHECKING:
+    from workbench.study import Study
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+EVERYTHING = {"student", "teacher"}
+"""Changes that every part of a panel depends on."""
+
+
+@dataclass
+class Part:
+    draw: Callable[[], None]
+    needs: set[str]
+    code: list[str] = field(default_factory=list)
+    error: str = ""
+
+
+class Panel:
+    """A subclass gives a title, a guide, and `build`, which is called when it is first shown."""
+
+    title: ClassVar[str]
+    guide: ClassVar[str]
+
+    def __init__(self, shared: Shared, open_tab: Callable[[str], None] | None = None) -> None:
+        self.shared, self.open_tab = shared, open_tab
+        self.widget = stack()
+        self.is_shown = False
+        self._parts: list[Part] = []
+        self._drawing: Part | None = None
+        self._stale = set(EVERYTHING)
+        self._failure = ""
+        self._is_refreshing = False
+
+    @property
+    def study(self) -> "Study":
+        return self.shared.study
+
+    @property
+    def teacher(self) -> str:
+        return self.shared.teacher
+
+    def build(self) -> list[widgets.Widget]:
+        raise NotImplementedError
+
+    def show(self) -> None:
+        with self.shared.lock:
+            self.is_shown = True
+            if not self.widget.children:
+                self._assemble()
+            self.refresh(set())
+
+    def _assemble(self) -> None:
+        self.feedback, self._code = Feedback(), Text("code")
+        toggle = widgets.ToggleButton(description="Show the Python", _dom_classes=["wb-quiet"])
+        toggle.observe(lambda change: set_visible(self._code, change.new), "value")
+        set_visible(self._code, False)
+        top = (Text("guide", self.guide), *self.feedback.widgets)
+        self.widget.children = top
+        body: list[widgets.Widget] = []
+        self.act(lambda: body.extend(self.build()))
+        if not body:
+            self._parts.clear()
+        self.widget.children = (*top, *body, widgets.HBox([toggle]), self._code)
+
+    def refresh(self, changed: set[str]) -> None:
+        """A hidden panel only notes the change, and catches up when it is shown."""
+        with self.shared.lock:
+            self._stale |= changed
+            if not self.is_shown or self._is_refreshing:
+                return
+            self._is_refreshing = True
+            try:
+                while self._stale:
+                    changed, self._stale = self._stale, set()
+                    for part in self._parts:
+                        if changed & (part.needs | EVERYTHING):
+                            self._draw(part)
+            finally:
+                self._is_refreshing = False
+            self._report()
+
+    def _draw(self, part: Part) -> None:
+        self._drawing, part.code = part, []
+        part.error = self.feedback.attempt(part.draw)
+        self._drawing = None
+
+    def act(self, action: Callable[[], object]) -> None:
+        """Do what a click asked for, with any error in the banner."""
+        with self.shared.lock:
+            self._failure = self.feedback.attempt(action)
+            self._report()
+
+    def _report(self) -> None:
+        errors = dict.fromkeys([self._failure, *(part.error for part in self._parts)])
+        self.feedback.banner.show(" ".join(filter(None, errors)))
+        lines = dict.fromkeys(line for part in self._parts for line in part.code)
+        student = self.shared.student
+        swap = (
+            []
+            if student == ORIGINAL
+            else [f"study = study.with_student(study.load_run({student!r}).student)"]
+        )
+        self._code.show("\n".join([*swap, *lines]))
+
+    # For subclasses
+
+    def call(
+        self, method: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """Call a method of the study or of its plots, and note the line that does the same."""
+        owner = "study.plot" if method.__qualname__.startswith("Plots.") else "study"
+        named = (f"{key}={_literal(value)}" for key, value in kwargs.items() if value is not None)
+        self.note(f"{owner}.{method.__name__}({', '.join([*map(_literal, args), *named])})")
+        return method(*args, **kwargs)
+
+    def note(self, line: str) -> None:
+        if self._drawing:
+            self._drawing.code.append(line)
+
+    def plot(self, name: str) -> Callable[[], Any]:
+        """The maker of a plot that needs only the chosen teacher."""
+        return lambda: self.call(getattr(self.study.plot, name), teacher=self.teacher)
+
+    def part(self, draw: Callable[[], None], *needs: str) -> None:
+        """Run `draw` now and whenever the teacher, the student or one of `needs` changes."""
+        self._parts.append(Part(draw, set(needs)))
+
+    def view(
+        self,
+        view: Chart | Cards | Text,
+        title: str,
+        make: Callable[[], Any],
+        *needs: str,
+        on_click: Callable[[Click], None] | None = None,
+    ) -> widgets.Widget:
+        """A titled view of what `make` gives. If that fails, it shows nothing rather than the past."""
+
+        def draw() -> None:
+            content = None
+            try:
+                content = make()
+            finally:
+                view.show(content)
+
+        self.part(draw, *needs)
+        if on_click and not isinstance(view, Text):
+            view.on_click(self.guarded(on_click))
+        return stack(Text("title", title), view, kind="wb-section") if title else view
+
+    def guarded(self, action: Callable[[Any], None]) -> Callable[[Any], None]:
+        return lambda argument: self.act(lambda: action(argument))
+
+    def button(self, label: str, action: Callable[[], None], **settings: Any) -> widgets.Button:
+        button = widgets.Button(description=label, **settings)
+        button.on_click(self.guarded(lambda _: action()))
+        return button
+
+    def on_change(self, control: widgets.ValueWidget, action: Callable[[Any], None]) -> Any:
+        """React to the user, but not to the panel setting the control while it draws."""
+        react = self.guarded(action)
+
+        def observe(change: Any) -> None:
+            with self.shared.lock:
+                if not self._is_refreshing:
+                    react(change.new)
+
+        control.observe(observe, "value")
+        return control
+
+    def local(self, control: widgets.ValueWidget, name: str) -> Any:
+        """A control that only this panel cares about; parts depend on it by `name`."""
+        return self.on_change(control, lambda _: self.refresh({name}))
+
+    def setting(self, control: widgets.ValueWidget, name: str) -> Any:
+        """A control for one setting of the shared recipe."""
+
+        def draw() -> None:
+            value = getattr(self.shared.recipe, name)
+            control.max = max(control.max, value)
+            control.value = value
+
+        def revise(value: Any) -> None:
+            try:
+                self.shared.revise(**{name: round(value, 6)})
+            finally:
+                self.refresh(
+                    {name} if control.value != getattr(self.shared.recipe, name) else set()
+                )
+
+        self.part(draw, name)
+        return self.on_change(control, revise)
+
+    def temperature_slider(self) -> widgets.FloatSlider:
+        slider = widgets.FloatSlider(
+            description="Temperature", min=0.5, max=16, step=0.1, readout_format=".1f"
+        )
+        slider.layout.width = "340px"
+        return self.setting(slider, "temperature")
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, Run):
+        return f"study.load_run({value.path.name!r})"
+    return repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)

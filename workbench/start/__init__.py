@@ -1,0 +1,1 @@
+"""The start panel, which sets up a study without code."""

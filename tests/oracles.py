@@ -76,7 +76,10 @@ def gradcam(network, layer, inputs, targets):
 
 def sits_where_it_says(network, layer, image):
     """Whether the cells of each quarter of the grid depend most on that quarter of the input."""
-    if min(layer.grid) < 2:
+    # Deep in a CNN every cell depends on everything; there, the shape alone leaves no doubt.
+    is_plain = layer.axes == (0, 1, 2, 3) and layer.channels not in layer.grid
+    stride = [side / cells for side, cells in zip(image.shape[2:], layer.grid, strict=True)]
+    if min(layer.grid) < 2 or (is_plain and max(stride) < 1.35 * min(stride)):
         return True
     kept = []
     inputs = image.repeat(4, 1, 1, 1).requires_grad_()

@@ -14,13 +14,13 @@ from tests.toys import enlivened
 from workbench.panels.dashboard import PANELS
 
 
-def from_timm(name, size, depth=3, **arguments):
+def from_timm(name, size, channels=3, **arguments):
     def build():
         if timm.get_pretrained_cfg(name).fixed_input_size:
             arguments["img_size"] = size
-        return timm.create_model(name, num_classes=3, in_chans=depth, **arguments)
+        return timm.create_model(name, num_classes=3, in_chans=channels, **arguments)
 
-    return build, (depth, *size)
+    return build, (channels, *size)
 
 
 def hugging_face(kind, **settings):
@@ -45,7 +45,7 @@ def narrow_vgg():
 SMALL_VIT = {"depth": 3, "embed_dim": 48, "num_heads": 3}
 # The network, its input, and the layer and grid that heatmaps should default to.
 FAMILIES = {
-    "ResNet": (from_timm("resnet10t", (64, 96), depth=1), "layer4", (2, 3)),
+    "ResNet": (from_timm("resnet10t", (64, 96), channels=1), "layer4", (2, 3)),
     "ViT": (from_timm("vit_tiny_patch16_224", (48, 80), **SMALL_VIT), "blocks.2.norm1", (3, 5)),
     "MobileNetV3": (from_timm("mobilenetv3_small_050", (96, 96)), "blocks.5", (3, 3)),
     "Swin": (
@@ -55,7 +55,7 @@ FAMILIES = {
     ),
     "EfficientNet": (from_timm("efficientnet_b0", (96, 64)), "bn2", (3, 2)),
     "distilled DeiT": (
-        from_timm("deit_tiny_distilled_patch16_224", (64, 64), depth=1, embed_dim=48),
+        from_timm("deit_tiny_distilled_patch16_224", (64, 64), channels=1, embed_dim=48),
         "blocks.11.norm1",
         (4, 4),
     ),

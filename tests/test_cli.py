@@ -140,7 +140,14 @@ def test_a_study_file_can_state_what_the_loaders_can():
 
 
 def test_a_factory_on_the_command_line(command, few):
-    source = "import workbench as wb\nfrom tests.toys import Net\ndef build():\n    print('building')\n    return wb.load_model(Net(), size=32, mean=0.5, std=0.25)"
+    source = """
+import workbench as wb
+from tests.toys import Net
+
+def build():
+    print("building")
+    return wb.load_model(Net(), size=32, mean=0.5, std=0.25)
+"""
     Path("my_networks.py").write_text(source, encoding="utf-8")
     torch.save(Net(seed=4).state_dict(), "mine.pt")
     printed = command(
@@ -182,7 +189,8 @@ def test_incomplete_arguments(command):
 
 def test_no_network_is_one_sentence_and_a_failing_exit(few, tmp_path):
     result = in_a_process(
-        "-m", "workbench", "diagnose", "--data", few, "--teacher", "resnet18", "--student", "resnet18",
+        "-m", "workbench", "diagnose", "--data", few,
+        "--teacher", "resnet18", "--student", "resnet18",
         HF_HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1",
     )  # fmt: skip
     assert result.returncode == 1

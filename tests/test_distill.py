@@ -39,7 +39,7 @@ def until_training(run):
 def test_a_run_reports_what_its_students_really_score(study, shapes, networks):
     run = study.distill(hinted(epochs=20))
     assert run.state == "finished"
-    assert run.history["epoch"].tolist() == list(range(7))
+    assert run.history["epoch"].tolist() == list(range(21))
     assert run.history["accuracy"][0] == study.purity().loc["student", "accuracy"] < run.accuracy
     for outcome in (run, run.control):
         assert (
@@ -219,7 +219,9 @@ def test_a_named_student_is_rebuilt_from_its_file_alone(few):
     assert run.test_accuracy is None
     rebuilt = wb.load_model(run.path / "student.safetensors")
     assert rebuilt.classes == CLASSES
-    np.testing.assert_allclose(*(study.with_student(one).logits("student") for one in (rebuilt, run.student)), atol=1e-5)
+    np.testing.assert_allclose(
+        *(study.with_student(one).logits("student") for one in (rebuilt, run.student)), atol=1e-5
+    )
 
 
 def test_a_student_with_its_own_class_order_keeps_it_through_a_run(shapes, networks):

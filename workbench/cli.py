@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from workbench.study_file import StudyFile
 
 app = typer.Typer(
-    help="See why a student network trails its teacher. With no data or models, commands use the demo.",
+    help="See why a student network trails its teacher. Given no study, commands use the demo.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -46,12 +46,12 @@ def _described(
     path: Path | None,
     trust: list[str] | None,
 ) -> tuple["StudyFile | None", list[str]]:
-    """The study that the options describe, or None for the demo; and the code that it may import."""
+    """The study that the options describe (None for the demo), and the code it may import."""
     from workbench.study_file import StudyFile, from_arguments
 
     given = {"--data": data, "--teacher": teachers, "--student": student}
     if not any(given.values()):
-        return path and StudyFile.read(path), trust or []
+        return StudyFile.read(path) if path else None, trust or []
     if path:
         raise WorkbenchError("--study replaces --data, --teacher and --student; give it or them.")
     if not (data and teachers and student):

@@ -117,7 +117,7 @@ class Study:
     # Scores
 
     def overview(self, teacher: str | None = None) -> pd.DataFrame:
-        """Per model: accuracy with its 95% interval, agreement and KL with the teacher, size, cost."""
+        """Per model: accuracy and its 95% interval, fidelity to the teacher, size and cost."""
         return scores.overview(self.evidence, self.evidence.teacher(teacher))
 
     def gap(self, teacher: str | None = None) -> Estimate:
@@ -135,7 +135,7 @@ class Study:
     def confusion_difference(
         self, teacher: str | None = None, most_classes: int = 1000
     ) -> pd.DataFrame:
-        """The student's confusion matrix less the teacher's, on the classes where they differ most."""
+        """The student's confusion matrix less the teacher's, where they differ most."""
         return scores.confusion_difference(
             self.evidence, self.evidence.teacher(teacher), most_classes
         )
@@ -198,18 +198,18 @@ class Study:
         target: Target = None,
         method: str = "gradcam",
     ) -> np.ndarray:
-        """Images × height × width at the layer's resolution, unscaled; by default for the true class."""
+        """Images × height × width on the layer's grid, unscaled; by default for the true class."""
         rows = self.evidence.rows(images)
         return heatmaps.heatmaps(
             self.evidence, model, rows, layer, heatmaps.targets(self.evidence, rows, target), method
         )
 
     def heatmap_agreement(self, teacher: str | None = None) -> pd.DataFrame:
-        """Per image, for the true class: Spearman, IoU of the top fifth, and heat inside any mask."""
+        """Per image, for the true class: Spearman, IoU of the top fifth, heat inside any mask."""
         return heatmaps.agreement(self.evidence, self.evidence.teacher(teacher))
 
     def heatmap_yardsticks(self, teacher: str | None = None) -> pd.DataFrame:
-        """Mean agreement with the teacher's map: the student's, other teachers', another image's."""
+        """Mean agreement with the teacher's map of each other model's, and of another image's."""
         return heatmaps.yardsticks(self.evidence, self.evidence.teacher(teacher))
 
     def layers(self, model: str, which: LayerChoice = "stages") -> pd.DataFrame:
@@ -236,7 +236,7 @@ class Study:
     def gradient_variance(
         self, model: str = STUDENT, loss: str = "task", recipe: Recipe | None = None
     ) -> pd.DataFrame:
-        """Per module with parameters, for the "task" loss, or the student's "soft" or "hint" loss."""
+        """Per module with parameters: of the "task" loss, or the student's "soft" or "hint"."""
         found = probing.loss_statistics(self.evidence, model, loss, recipe)
         return gradients.variance_table(self.evidence.model(model), found, loss)
 
@@ -295,4 +295,5 @@ class Study:
         self.panel()._ipython_display_()
 
     def __repr__(self) -> str:
-        return f"<Study of {self.data.name!r}: {', '.join(self.teachers)} → {self.evidence.model(STUDENT).model.name}>"
+        student = self.evidence.model(STUDENT).model.name
+        return f"<Study of {self.data.name!r}: {', '.join(self.teachers)} → {student}>"

@@ -119,7 +119,7 @@ def _imported(name: str, folder: Path, trust: Collection[str]) -> Any:
         return resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise WorkbenchError(
-            f"{name} can't be imported ({first_line(error)}); install its package, or work in its folder."
+            f"{name} can't be imported ({first_line(error)}); install it, or work in its folder."
         ) from error
 
 
@@ -128,7 +128,7 @@ def _called(name: str, factory: Any, arguments: dict[str, Any]) -> Any:
         return factory(**arguments)
     except Exception as error:
         raise WorkbenchError(
-            f"Calling {name} failed ({first_line(error)}); name a function or class that builds the model."
+            f"Calling {name} failed ({first_line(error)}); name something that builds the model."
         ) from error
 
 

@@ -52,7 +52,8 @@ def serving(home, *arguments, command=(sys.executable, "-m", "workbench"), env=N
     }
     options = [
         f"--port={port}", "--no-browser", "--expose-app-in-browser", "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
     ]  # fmt: skip
     with (home / "server.log").open("wb") as log:
         process = subprocess.Popen(
@@ -106,7 +107,8 @@ class Notebook:
 
     def wait_until_idle(self):
         self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
+            " === 'idle'"
         )
 
     def command(self, name, **arguments):
@@ -154,7 +156,8 @@ class Notebook:
         left, top = chart.evaluate(
             """(plot, [x, y]) => {
                 const box = plot.getBoundingClientRect(), {xaxis, yaxis} = plot._fullLayout;
-                return [box.left + xaxis._offset + xaxis.d2p(x), box.top + yaxis._offset + yaxis.d2p(y)];
+                const pixel = (axis, value) => axis._offset + axis.d2p(value);
+                return [box.left + pixel(xaxis, x), box.top + pixel(yaxis, y)];
             }""",
             [x, y],
         )

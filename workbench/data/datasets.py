@@ -74,7 +74,7 @@ def read_dataset(
         if isinstance(picture, Pixels) and not _within_unit_range(picture.values):
             reader.opaque = reader.normalisation is None
         shown, cropped = displayable(picture), isinstance(picture, Pixels)
-        content = hashlib.sha256(np.ascontiguousarray(image)).hexdigest()
+        content = hashlib.sha256(np.asarray(image).tobytes()).hexdigest()
         numbered &= not isinstance(label, str)
         samples.append(
             Sample(

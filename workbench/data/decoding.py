@@ -7,9 +7,10 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
-SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .avif .heic .heif .jp2 .ppm .pgm .pbm".split()  # noqa: SIM905
-)
+SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp",
+    ".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm", ".pbm",
+})  # fmt: skip
 SKETCH_SIDE = 12
 
 
@@ -55,7 +56,7 @@ class ImageFile:
             return as_viewed(image)
 
     def mask(self) -> Image.Image | None:
-        """Masks come as 0 and 1, 0 and 255, palette indices or alpha: all but zero is the object."""
+        """Masks use 1, 255, palette indices or alpha: all but zero is the object."""
         if self.mask_path is None:
             return None
         with open_image(self.mask_path) as image:

@@ -28,7 +28,7 @@ def load_data(
     mean: Sequence[float] | float | None = None,
     std: Sequence[float] | float | None = None,
 ) -> Data:
-    """Read class folders, a CSV manifest, a torch dataset, or `{"train": ..., "val": ...}` of those.
+    """Read class folders, a CSV manifest, a torch dataset, or a dict of those by split.
 
     Args:
         split: take the whole source as this one split.

@@ -59,7 +59,7 @@ class Data:
     name: str
     classes: tuple[str, ...]
     order: Literal["stated", "numbered", "sorted"] = "sorted"
-    """Where the order of `classes` comes from: the user, labels that are indices, or the alphabet."""
+    """What ordered `classes`: the user, labels that are indices, or the alphabet."""
     train: tuple[Sample, ...] = ()
     """Includes the images without a label."""
     val: tuple[Sample, ...] = ()

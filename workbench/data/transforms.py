@@ -50,8 +50,8 @@ def describe(transform: Transform) -> Transformed:
     colours = _colours(transform)
     scale = torch.tensor(colours.std)[:, None, None]
     corner = wanted[0, :, :1, :1] * scale + torch.tensor(colours.mean)[:, None, None]
-    fill = (corner.flatten().expand(3) * 255).round().clamp(0, 255).int().tolist()
-    fill = tuple(fill[::-1] if colours.channels == "bgr" else fill)
+    levels = (corner.flatten().expand(3) * 255).round().clamp(0, 255).int().tolist()
+    fill = tuple(levels[::-1] if colours.channels == "bgr" else levels)
 
     def error(guess: Preprocessing) -> float:
         return ((guess(cards) - wanted) * scale).abs().mean().item()
@@ -79,7 +79,7 @@ def describe(transform: Transform) -> Transformed:
     if error(best) > max(TOLERANCE, shift):
         raise WorkbenchError(
             "The transform does more than resize, crop or pad, and normalise, so heatmaps could "
-            "not be placed on the photo; apply its other steps in a Dataset, and give the rest here."
+            "not be placed on the photo; apply its other steps in a Dataset instead."
         )
     digest = hashlib.sha256(wanted.numpy().tobytes()).hexdigest()
     return Transformed(**best.model_dump(), transform=transform, digest=digest)

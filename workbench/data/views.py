@@ -1,4 +1,4 @@
-"""What training shows: each view depends only on (seed, image, epoch), each order on (seed, epoch)."""
+"""What training shows. A view depends only on (seed, image, epoch), an order on (seed, epoch)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -78,7 +78,7 @@ class Scene:
 
 _OPACITY = [min(255, max(0, (grey - 4) * 5)) for grey in range(256)]
 _SHADOW = [opacity // 5 for opacity in range(256)]
-_ROWS, _COLUMNS = np.mgrid[0 : 1 : SIZE * 1j, 0 : 1 : SIZE * 1j].astype(np.float32)  # type: ignore[misc]
+_ROWS, _COLUMNS = np.mgrid[0 : 1 : SIZE * 1j, 0 : 1 : SIZE * 1j].astype(np.float32)
 
 
 def _colour(hue: float, saturation: float, value: float) -> np.ndarray:

@@ -32,7 +32,8 @@ class _Settings(BaseModel):
             for key, value in self
             if value != fields[key].default
         }
-        return f"wb.{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in shown.items())})"
+        arguments = ", ".join(f"{key}={value!r}" for key, value in shown.items())
+        return f"wb.{type(self).__name__}({arguments})"
 
 
 class Hint(_Settings):
@@ -69,7 +70,7 @@ class Recipe(_Settings):
     epochs: int = Field(default=5, ge=1)
     batch_size: int = Field(default=32, ge=2)
     learning_rate: float | None = Field(default=None, gt=0)
-    """AdamW's peak rate; by default, lower the more parameters the student has."""
+    """AdamW's peak rate; by default, chosen from the student's size and its gap to the teacher."""
     weight_decay: float = Field(default=0.01, ge=0)
     smallest_crop: float = Field(default=0.8, ge=0.05, le=1)
     """Views are random crops of between this share of the picture and all of it."""

@@ -122,7 +122,7 @@ class Run(Outcome):
         return "val" if self._hits("test").empty else "test"
 
     def gain(self, over: str = "control") -> Estimate:
-        """The student's accuracy less the "control"'s or the "start"'s, with a paired 95% interval."""
+        """Accuracy gained over the "control" or the "start", with a paired 95% interval."""
         if over not in ARMS:
             raise unknown("comparison", over, ("control", "start", "teacher"))
         hits = self._hits(self.judged_on)
@@ -131,8 +131,11 @@ class Run(Outcome):
     @property
     def verdict(self) -> str:
         gain = self.gain()
-        images = f"{len(self._hits(self.judged_on)):,} {'test' if self.judged_on == 'test' else 'validation'} images"
-        figures = f"{100 * gain.value:+.1f} points on {images} (95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        figures = (
+            f"{100 * gain.value:+.1f} points on {len(self._hits(self.judged_on)):,} "
+            f"{self.results.columns[-1]} images "
+            f"(95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        )
         if gain.low <= 0 <= gain.high:
             verdict = f"No clear difference from the control: {figures}."
         else:

@@ -8,7 +8,7 @@ from workbench.distill.recipe import Hint, Recipe
 from workbench.errors import WorkbenchError
 from workbench.formulas import distributions
 from workbench.measure.evidence import Evidence
-from workbench.measure.scores import overview
+from workbench.measure.scores import gap, overview
 from workbench.models.cost import parameter_count
 from workbench.names import STUDENT
 
@@ -36,7 +36,7 @@ def suggested_recipe(evidence: Evidence, teacher: str) -> Recipe:
     return Recipe(
         teacher=teacher,
         temperature=round(suggested_temperature(evidence, teacher), 1),
-        hints=hints,
+        hints=tuple(hints),
         epochs=max(1, min(MOST_EPOCHS, round(ARITHMETIC_BUDGET / max(per_epoch, 1)))),
     )
 
@@ -47,8 +47,14 @@ def completed(evidence: Evidence, recipe: Recipe) -> Recipe:
         raise WorkbenchError(
             f"A {type(recipe).__name__} is not a recipe; build one with wb.Recipe(...)."
         )
-    rate = min(8e-3, 1.2 / parameter_count(evidence.model(STUDENT)) ** 0.5)
+    teacher = evidence.teacher(recipe.teacher)
     return recipe.but(
-        teacher=evidence.teacher(recipe.teacher),
-        learning_rate=recipe.learning_rate or float(f"{rate:.1g}"),
+        teacher=teacher, learning_rate=recipe.learning_rate or _learning_rate(evidence, teacher)
     )
+
+
+def _learning_rate(evidence: Evidence, teacher: str) -> float:
+    """Lower for a large student, and for one near its teacher, which a high rate would only harm."""
+    rate = min(8e-3, 1.2 / parameter_count(evidence.model(STUDENT)) ** 0.5)
+    distance = min(1.0, max(0.0, gap(evidence, teacher).value) / 0.3)
+    return float(f"{rate * (0.2 + 0.8 * distance):.1g}")

@@ -109,8 +109,9 @@ class Training:
         except DivergedError as error:
             state = "failed"
             message = (
-                f"At step {len(self.steps) + 1}, {error} stopped being finite, so the run ended with the "
-                f"weights of epoch {self.history[-1]['epoch']:g}; lower the learning rate or that term's weight."
+                f"At step {len(self.steps) + 1}, {error} stopped being finite, so the run ended "
+                f"with the weights of epoch {self.history[-1]['epoch']:g}; lower the learning "
+                "rate or that term's weight."
             )
         self._save()
         self.folder.update(state=state, message=message)
@@ -257,6 +258,6 @@ class Training:
         found = self._logits(classifier, self.job.data.val[:2])
         if not np.allclose(found, measured[:2], atol=1e-2 * np.abs(measured[:2]).max()):
             raise WorkbenchError(
-                f"The {classifier.name} no longer gives the outputs that the study measured, so its "
+                f"The {classifier.name} no longer gives what the study measured, so its "
                 "code or the images have changed; restart the kernel and make the study again."
             )

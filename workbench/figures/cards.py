@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 
 @dataclass(frozen=True, repr=False)
 class Card:
-    """HTML that displays itself in a notebook. An element with `data-pick` can be clicked in a panel."""
+    """HTML that displays itself. In a panel, an element with `data-pick` can be clicked."""
 
     html: str
 

@@ -38,14 +38,20 @@ def by_depth(
         )
         traces.append(
             {
-                "type": "scatter", "mode": "lines+markers", "name": plain(name, 30),
-                "x": (100 * shown["depth"]).tolist(), "y": values.tolist(),
+                "type": "scatter",
+                "mode": "lines+markers",
+                "name": plain(name, 30),
+                "x": (100 * shown["depth"]).tolist(),
+                "y": values.tolist(),
                 "line": {"color": colours[name], "width": 1.5},
                 "marker": {"size": 8 if len(shown) < 25 else 5, "symbol": symbol},
                 "customdata": [[name, layer] for layer in shown.index],
-                **hover(f"{plain(name)}: <b>{plain(layer or 'top level')}</b><br>{value:.3g}" for layer, value in values.items()),
+                **hover(
+                    f"{plain(name)}: <b>{plain(layer or 'top level')}</b><br>{value:.3g}"
+                    for layer, value in values.items()
+                ),
             }
-        )  # fmt: skip
+        )
     scale = log_scale(value for trace in traces for value in trace["y"])
     if measure == "cosine_with_task":
         scale = {"range": [-1.08, 1.08], "zeroline": True, "zerolinecolor": NEUTRAL}

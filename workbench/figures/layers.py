@@ -22,7 +22,8 @@ def similarity(
     rows, columns = list(table.index), list(table.columns)
     described = [
         [
-            f"teacher {plain(a)} ({shapes[0][a]})<br>student {plain(b)} ({shapes[1][b]})<br>CKA {table.loc[a, b]:.3f}"
+            f"teacher {plain(a)} ({shapes[0][a]})<br>"
+            f"student {plain(b)} ({shapes[1][b]})<br>CKA {table.loc[a, b]:.3f}"
             for b in columns
         ]
         for a in rows

@@ -28,14 +28,20 @@ def class_gap(table: pd.DataFrame) -> go.Figure:
     shown = table.head(MOST_CLASSES)
     names, places = list(shown.index), list(range(len(shown)))
     described = hover(
-        f"<b>{plain(name)}</b>, {row.images:,.0f} images<br>teacher {row.teacher:.0%}, student {row.student:.0%}"
+        f"<b>{plain(name)}</b>, {row.images:,.0f} images<br>"
+        f"teacher {row.teacher:.0%}, student {row.student:.0%}"
         for name, row in shown.iterrows()
     )
     per_class = {"y": places, "customdata": names, **described}
     span = {
-        "type": "bar", "orientation": "h", "base": (100 * shown["student"]).tolist(), "x": (100 * shown["gap"]).tolist(),
-        "width": 0.4, "marker": {"color": faded(NEUTRAL, 0.3), "line": {"width": 0}}, "showlegend": False,
-    }  # fmt: skip
+        "type": "bar",
+        "orientation": "h",
+        "base": (100 * shown["student"]).tolist(),
+        "x": (100 * shown["gap"]).tolist(),
+        "width": 0.4,
+        "marker": {"color": faded(NEUTRAL, 0.3), "line": {"width": 0}},
+        "showlegend": False,
+    }
     dots = [
         {
             "type": "scatter",
@@ -69,7 +75,8 @@ def confusion_difference(table: pd.DataFrame, class_count: int) -> go.Figure:
     reach = max(1, np.nanmax(np.abs(worse)))
     described = [
         [
-            f"<b>{plain(label)}</b> called <b>{plain(answer)}</b><br>{abs(count)} {'fewer' if count < 0 else 'more'} by the student"
+            f"<b>{plain(label)}</b> called <b>{plain(answer)}</b><br>"
+            f"{abs(count)} {'fewer' if count < 0 else 'more'} by the student"
             for answer, count in row.items()
         ]
         for label, row in table.iterrows()

@@ -33,11 +33,14 @@ def distribution(table: pd.DataFrame, label: str) -> go.Figure:
     )
     traces = [
         {
-            "type": "bar", "name": role, "y": (100 * chances).tolist(), "marker": {"color": colour},
+            "type": "bar",
+            "name": role,
+            "y": (100 * chances).tolist(),
+            "marker": {"color": colour},
             **hover(f"{role}: {plain(name)} {chance:.1%}" for name, chance in chances.items()),
         }
         for (role, colour), (_, chances) in zip(ROLES, shown.items(), strict=True)
-    ]  # fmt: skip
+    ]
     title = (
         "class"
         if len(shown) == len(table)
@@ -59,13 +62,18 @@ def entropy_histograms(teacher: np.ndarray, student: np.ndarray, class_count: in
         bins = list(pairwise(edges.tolist()))
         traces.append(
             {
-                "type": "bar", "name": f"{role}, mean {values.mean():.2f}", "y": counts,
+                "type": "bar",
+                "name": f"{role}, mean {values.mean():.2f}",
+                "y": counts,
                 "x": [(low + high) / 2 for low, high in bins],
                 "marker": {"color": colour, "line": {"width": 0}},
                 "customdata": [[role, low, high] for low, high in bins],
-                **hover(f"{role}: {count:,} images<br>{low:.2f} to {high:.2f} nats" for count, (low, high) in zip(counts, bins, strict=True)),
+                **hover(
+                    f"{role}: {count:,} images<br>{low:.2f} to {high:.2f} nats"
+                    for count, (low, high) in zip(counts, bins, strict=True)
+                ),
             }
-        )  # fmt: skip
+        )
     x = axis(f"entropy (nats; uniform is {most:.2f})", range=[0, most])
     return figure(traces, x, axis("images"), bargap=0.12)
 
@@ -75,12 +83,19 @@ def entropy_curve(
 ) -> go.Figure:
     traces = [
         {
-            "type": "scatter", "mode": "lines+markers", "name": role, "x": table.index.tolist(), "y": values.tolist(),
-            "line": {"color": colour, "width": 2}, "marker": {"size": 6, "symbol": symbol},
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": role,
+            "x": table.index.tolist(),
+            "y": values.tolist(),
+            "line": {"color": colour, "width": 2},
+            "marker": {"size": 6, "symbol": symbol},
             **hover(f"{role} at T = {at:g}: {value:.2f} nats" for at, value in values.items()),
         }
-        for (role, colour), symbol, (_, values) in zip(ROLES, ("circle", "diamond"), table.items(), strict=True)
-    ]  # fmt: skip
+        for (role, colour), symbol, (_, values) in zip(
+            ROLES, ("circle", "diamond"), table.items(), strict=True
+        )
+    ]
     line, note = marker_line(suggested, f" suggested T = {suggested:.1f}")
     chosen = marker_line(temperature, "")[0] | {
         "line": {"color": faded(TEACHER, 0.18), "width": 9},

@@ -23,7 +23,8 @@ SYMBOLS = ("circle", "square", "triangle-up", "cross", "diamond")
 def purity(table: pd.DataFrame) -> go.Figure:
     names = list(table.index)
     described = hover(
-        f"<b>{plain(name)}</b><br>purity {row.purity:.1%}, accuracy {row.accuracy:.1%}<br>calibration error {row.ece:.1%}"
+        f"<b>{plain(name)}</b><br>purity {row.purity:.1%}, accuracy {row.accuracy:.1%}<br>"
+        f"calibration error {row.ece:.1%}"
         for name, row in table.iterrows()
     )
     measures = {
@@ -33,12 +34,19 @@ def purity(table: pd.DataFrame) -> go.Figure:
     }
     traces = [
         {
-            "type": "bar", "name": title, "y": (100 * table[column]).tolist(), "marker": {"color": colour},
+            "type": "bar",
+            "name": title,
+            "y": (100 * table[column]).tolist(),
+            "marker": {"color": colour},
             "text": [f"{100 * value:.0f}" for value in table[column]],
-            "textposition": "outside", "cliponaxis": False, "textfont": {"size": 11}, "customdata": names, **described,
+            "textposition": "outside",
+            "cliponaxis": False,
+            "textfont": {"size": 11},
+            "customdata": names,
+            **described,
         }
         for column, (title, colour) in measures.items()
-    ]  # fmt: skip
+    ]
     return figure(
         traces, named_axis("model", names, 18), axis("share (%)", range=[0, 108]), bargap=0.22
     )
@@ -49,15 +57,26 @@ def reliability(table: pd.DataFrame, teacher: str) -> go.Figure:
     palette = colours(table["model"].unique(), teacher)
     traces = [
         {
-            "type": "scatter", "mode": "lines+markers", "name": plain(name, 18),
-            "x": (100 * bins["confidence"]).tolist(), "y": (100 * bins["accuracy"]).tolist(),
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": plain(name, 18),
+            "x": (100 * bins["confidence"]).tolist(),
+            "y": (100 * bins["accuracy"]).tolist(),
             "line": {"color": faded(palette[name], 0.6), "width": 1.5},
-            "marker": {"size": 7, "color": palette[name], "symbol": SYMBOLS[-1 if name == "student" else place % 4]},
+            "marker": {
+                "size": 7,
+                "color": palette[name],
+                "symbol": SYMBOLS[-1 if name == "student" else place % 4],
+            },
             "customdata": bins.index.tolist(),
-            **hover(f"{plain(name)}: {len(row.images)} images<br>{row.confidence:.0%} sure, {row.accuracy:.0%} right" for row in bins.itertuples()),
+            **hover(
+                f"{plain(name)}: {len(row.images)} images<br>"
+                f"{row.confidence:.0%} sure, {row.accuracy:.0%} right"
+                for row in bins.itertuples()
+            ),
         }
         for place, (name, bins) in enumerate(table.groupby("model", sort=False))
-    ]  # fmt: skip
+    ]
     diagonal = {
         "type": "line",
         "x0": 0,

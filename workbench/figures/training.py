@@ -28,17 +28,27 @@ def accuracy(history: pd.DataFrame, epochs: int, teacher_accuracy: float) -> go.
     )
     traces = [
         {
-            "type": "scatter", "mode": "lines+markers", "name": name, "x": history["epoch"].tolist(),
-            "y": (100 * history[column]).tolist(), "line": {"color": colour, "width": 2}, "marker": {"size": 7, "symbol": symbol},
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": name,
+            "x": history["epoch"].tolist(),
+            "y": (100 * history[column]).tolist(),
+            "line": {"color": colour, "width": 2},
+            "marker": {"size": 7, "symbol": symbol},
             **hover(f"{name}: {value:.1%}" for value in history[column]),
         }
         for column, name, colour, symbol in arms
         if column in history
-    ]  # fmt: skip
+    ]
     teacher = {
-        "type": "scatter", "mode": "lines", "name": "teacher", "x": [0, epochs], "y": [100 * teacher_accuracy] * 2,
-        "line": {"color": TEACHER, "width": 1.5, "dash": "dash"}, **hover([f"teacher: {teacher_accuracy:.1%}"] * 2),
-    }  # fmt: skip
+        "type": "scatter",
+        "mode": "lines",
+        "name": "teacher",
+        "x": [0, epochs],
+        "y": [100 * teacher_accuracy] * 2,
+        "line": {"color": TEACHER, "width": 1.5, "dash": "dash"},
+        **hover([f"teacher: {teacher_accuracy:.1%}"] * 2),
+    }
     x = axis("epoch", range=[-0.02 * epochs, 1.02 * epochs], dtick=max(1, round(epochs / 8)))
     return figure([*traces, teacher], x, axis("validation accuracy (%)"), 270, showlegend=True)
 
@@ -53,12 +63,16 @@ def losses(steps: pd.DataFrame, planned_steps: int) -> go.Figure:
     hint_colours = cycle(OTHERS[1:])
     traces = [
         {
-            "type": "scatter", "mode": "lines", "name": plain(term, 36), "x": smooth["step"].tolist(), "y": smooth[term].tolist(),
+            "type": "scatter",
+            "mode": "lines",
+            "name": plain(term, 36),
+            "x": smooth["step"].tolist(),
+            "y": smooth[term].tolist(),
             "line": {"color": LOSS_COLOURS.get(term) or next(hint_colours), "width": 2},
             **hover(f"{plain(term)}: {value:.3g}" for value in smooth[term]),
         }
         for term in terms
-    ]  # fmt: skip
+    ]
     y = axis(
         "loss before weighting", **log_scale(value for trace in traces for value in trace["y"])
     )

@@ -70,7 +70,7 @@ def name_outputs(classifier: Classifier, data: Data) -> bool:
         if count not in IMAGENET_SIZES:
             raise WorkbenchError(
                 f"{name} has no output for {listing(absent)} (its classes are "
-                f"{listing(spec.classes)}); rename the labels to match, or load it with fit_head=True."
+                f"{listing(spec.classes)}); rename the labels, or load it with fit_head=True."
             )
     elif spec.classes is not None and spec.head != "pretrained":
         raise WorkbenchError(
@@ -106,7 +106,7 @@ def _check_order(name: str, data: Data) -> None:
         raise WorkbenchError(
             f"The class order of {name} is not stored, and libraries disagree on these names "
             f"(from output {start}, torchvision has {listing(data.classes[start:], 3)} and timm "
-            f"{listing(by_timm[start:], 3)}); give load_model classes= in the order it was trained with."
+            f"{listing(by_timm[start:], 3)}); give load_model classes= in its training order."
         )
 
 

@@ -135,7 +135,7 @@ class Evidence:
             return self.cache.remember(self._key(measure, names, settings), compute, disk)
 
     def surveys(self, *names: str) -> list[Arrays]:
-        """Logits, default heatmaps and CKA signatures. Ask for models together to share the pass."""
+        """Logits, default heatmaps and CKA signatures. Models named together share one pass."""
         with self.lock:
             keys = {name: self._survey_key(name) for name in names}
             found = {name: self.cache.get(key) for name, key in keys.items()}

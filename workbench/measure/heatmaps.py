@@ -154,7 +154,7 @@ def agreement(evidence: Evidence, teacher: str) -> pd.DataFrame:
 
 
 def yardsticks(evidence: Evidence, teacher: str) -> pd.DataFrame:
-    """Mean agreement with the teacher's map: the student's, other teachers', and another image's."""
+    """Mean agreement with the teacher's map of each other model's, and of another image's."""
     evidence.surveys(*evidence.models)
     reference = _all(evidence, teacher)
     others = {

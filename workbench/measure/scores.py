@@ -153,8 +153,8 @@ def notes(evidence: Evidence) -> dict[str, list[str]]:
     counts = ", ".join(f"{len(part):,} {name}" for name, part in evidence.data.parts().items())
     costly = min(len(evidence.samples), evidence.sample_size)
     sampled = (
-        f"CKA uses {costly:,} validation images and gradients {min(costly, evidence.sample_size // 4):,}, "
-        "drawn by class; sample_size= raises both."
+        f"CKA uses {costly:,} validation images and gradients "
+        f"{min(costly, evidence.sample_size // 4):,}, drawn by class; sample_size= raises both."
     )
     found = {"the data": [f"Images: {counts}.", *evidence.data.notes, sampled]}
     for name, classifier in evidence.models.items():

@@ -156,7 +156,7 @@ class Anatomy:
 
     def _parts(self, path: str) -> Iterator[str]:
         for child in self._children(path):
-            is_trunk = self._weighted(child) >= TRUNK_SHARE * self._weighted("")
+            is_trunk = self._spatial(child) >= TRUNK_SHARE * self._spatial("")
             if self._is_block(child) and (is_trunk or child not in self.layers):
                 # Below a block that can't be placed, only its own blocks can be stages.
                 is_list = child not in self.calls
@@ -167,10 +167,15 @@ class Anatomy:
                 yield child
 
     def _is_block(self, path: str) -> bool:
-        return any(self._weighted(child) for child in self._children(path))
+        return any(_has_weights(inner) for inner in list(self._modules[path].modules())[1:])
 
-    def _weighted(self, path: str) -> int:
-        return sum(_has_weights(module) for module in self._modules[path].modules())
+    def _spatial(self, path: str) -> int:
+        """How many layers with weights it holds, leaving out those that give one vector."""
+        return sum(
+            _has_weights(module) and not (inner in self.layers and self.layers[inner].cells == 1)
+            for inner, module in self._modules[path].named_modules(prefix=path)
+            if inner in self.calls
+        )
 
 
 def _has_weights(module: nn.Module) -> bool:

@@ -138,7 +138,7 @@ def _timm_settings(content: Mapping[Any, Any]) -> dict[str, Any]:
     if "arch" not in content or not isinstance(arguments, argparse.Namespace):
         return {}
     given = {key: value for key, value in vars(arguments).items() if value}
-    settings = {
+    settings: dict[str, Any] = {
         key: given[key] for key in ("mean", "std", "crop_pct", "interpolation") if key in given
     }
     if "input_size" in given:

@@ -57,7 +57,7 @@ class Classifier:
         """Channels-last is much faster on a CPU, but a forward that calls `view` may refuse it."""
         for self._layout in (torch.channels_last, torch.contiguous_format):
             try:
-                self.network.to(memory_format=self._layout)  # type: ignore[call-overload]
+                self.network.to(memory_format=self._layout)
                 with torch.no_grad():
                     answers = self.raw(self.probes[:2]).cpu()
             except WorkbenchError:
@@ -92,7 +92,7 @@ class Classifier:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Its answers stand in for its `forward`, which may have been edited since the last study."""
+        """Its answers stand in for its `forward`, which the user may have edited."""
         tensors = dict(self.network.named_parameters()) | dict(self.network.named_buffers())
         modules = [(path, type(m).__name__) for path, m in self.network.named_modules()]
         return digest(

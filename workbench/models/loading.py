@@ -196,7 +196,7 @@ def _is_grey(network: nn.Module, file: Checkpoint | None, stated: dict[str, Any]
 def _preprocessing(
     network: nn.Module, defaults: dict[str, Any], stated: dict[str, Any]
 ) -> Preprocessing:
-    settings = {"size": 224} | defaults | stated
+    settings: dict[str, Any] = {"size": 224} | defaults | stated
     if "transform" in stated or ("transform" in defaults and not stated):
         return Transformed(**settings)
     settings = {key: value for key, value in settings.items() if key in Preprocessing.model_fields}

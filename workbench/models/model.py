@@ -74,7 +74,7 @@ class Model:
         return replace(self, spec=self.spec.model_copy(update=changes), notes=notes)
 
     def save(self, path: PathLike) -> None:
-        """Write a safetensors file that `load_model` reads back with its classes and preprocessing."""
+        """Write safetensors that `load_model` reads back with classes and preprocessing."""
         weights = copy_of_weights(self.network)
         spec = self.spec.model_copy(update={"weights_sha256": weights_digest(weights)})
         content = safetensors.torch.save(weights, {METADATA_KEY: spec.model_dump_json()})

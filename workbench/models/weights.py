@@ -16,7 +16,7 @@ COUNTERS = ("num_batches_tracked", "n_averaged")
 
 
 def load_weights(network: nn.Module, name: str, checkpoint: Checkpoint, entry: str | None) -> str:
-    """Load in place, with the head resized to the file's class count. Says which weights it took."""
+    """Load in place, the head resized to the file's class count. Says which weights it took."""
     own = {
         _bare(key): key for key, value in network.state_dict().items() if isinstance(value, Tensor)
     }

@@ -104,7 +104,7 @@ class Distil(Panel):
         set_visible(self.bar, state == "running")
         if run is None:
             self.status.show(
-                f"Continues from the student's weights, on {len(self.study.data.train):,} training images."
+                f"Starts from the student's weights, on {len(self.study.data.train):,} images."
             )
         elif state == "running":
             self.bar.value = share = run.progress
@@ -117,10 +117,9 @@ class Distil(Panel):
             )
             self.status.show(stage)
         else:
+            place = f"{run.path.parent.name}/{run.path.name}"
             reached = "" if state == "finished" else f" at {run.progress:.0%}"
-            self.status.show(
-                f"{str(state).capitalize()}{reached}. Saved as {run.path.parent.name}/{run.path.name}."
-            )
+            self.status.show(f"{str(state).capitalize()}{reached}. Saved as {place}.")
             if message := run.folder.record().message:
                 raise WorkbenchError(message)
 

@@ -22,7 +22,7 @@ class Feedback:
         self.widgets = (self.banner, self._busy)
 
     def attempt(self, action: Callable[[], object]) -> str:
-        """Run `action` with its progress showing. Gives its error, which in a callback would vanish."""
+        """Run `action` with its progress showing, and give its error, which would else vanish."""
         due = time.monotonic() + PROGRESS_SECONDS
 
         def update(task: str, share: float) -> None:
@@ -40,7 +40,7 @@ class Feedback:
             return str(error)
         except Exception as error:
             logging.getLogger("workbench").exception("A panel failed")
-            return f"Something unexpected went wrong ({type(error).__name__}: {error}). The traceback is in the log."
+            return f"Unexpected {type(error).__name__}: {error}. The traceback is in the log."
         finally:
             set_visible(self._busy, False)
         return ""

@@ -64,7 +64,8 @@ class Gradients(Panel):
         norms = self.study.gradient_norms(model, loss, self.shared.recipe)
         pull = norms.pow(2).sum(axis=1) if layer is None else norms[layer]
         place = "" if layer is None else f" at {layer or 'the top level'}"
-        title = f"The largest {loss} gradients of {'the student' if model == 'student' else model}{place}"
+        owner = "the student" if model == "student" else model
+        title = f"The largest {loss} gradients of {owner}{place}"
         return Selection(title, pull.sort_values(ascending=False).index.tolist())
 
     def _select_of_model(self, click: Click) -> None:

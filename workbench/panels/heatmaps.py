@@ -56,10 +56,16 @@ class Heatmaps(Panel):
             controls(self.images, self.target, self.pager.widget),
             controls(self.teacher_layer, self.student_layer, self.opacity),
             self.view(
-                Cards(), "", self._gallery, "images", "selection", "maps", "page",
+                Cards(),
+                "",
+                self._gallery,
+                "images",
+                "selection",
+                "maps",
+                "page",
                 on_click=lambda click: self.shared.change(image=click.data),
             ),
-        ]  # fmt: skip
+        ]
 
     def _offer_layers(self) -> None:
         for menu, model in ((self.teacher_layer, self.teacher), (self.student_layer, "student")):

@@ -29,9 +29,13 @@ class Layers(Panel):
             on_click=self._remove_hint,
         )
         photo = self.view(
-            Cards(), "The chosen image",
-            lambda: self.call(self.study.plot.images, [self.shared.image], models=[self.teacher, "student"]), "image",
-        )  # fmt: skip
+            Cards(),
+            "The chosen image",
+            lambda: self.call(
+                self.study.plot.images, [self.shared.image], models=[self.teacher, "student"]
+            ),
+            "image",
+        )
         beside = stack(hints, photo)
         beside.layout.flex = "1 1 160px"
         self.strip = Strip(

@@ -49,9 +49,15 @@ class Strip:
         )
         panel.part(self._forget, *needs)
         thumbnails = panel.view(
-            self._cards, "", self._draw, "strip", "page", "image", *needs,
+            self._cards,
+            "",
+            self._draw,
+            "strip",
+            "page",
+            "image",
+            *needs,
             on_click=lambda click: panel.shared.change(image=click.data),
-        )  # fmt: skip
+        )
         heading = [self._title, self._pager.widget]
         if panel.open_tab:
             heading.insert(

@@ -148,7 +148,7 @@ class Panel:
         *needs: str,
         on_click: Callable[[Click], None] | None = None,
     ) -> widgets.Widget:
-        """A titled view of what `make` gives. If that fails, it shows nothing rather than the past."""
+        """A titled view of what `make` gives. If that fails, it goes blank rather than stale."""
 
         def draw() -> None:
             content = None

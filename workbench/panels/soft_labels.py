@@ -47,9 +47,12 @@ class SoftLabels(Panel):
             on_click=self._select_bin,
         )
         curve = self.view(
-            Chart(), "Entropy against temperature", lambda: self._at_temperature(self.study.plot.entropy_curve), "temperature",
+            Chart(),
+            "Entropy against temperature",
+            lambda: self._at_temperature(self.study.plot.entropy_curve),
+            "temperature",
             on_click=lambda click: self._set_temperature(click.x),
-        )  # fmt: skip
+        )
         self.strip = Strip(self, self._least_sure)
         return [
             controls(slider, suggest),

@@ -69,5 +69,5 @@ class Teachers(Panel):
 
     def _select_bin(self, click: Click) -> None:
         chosen = self.study.reliability().loc[click.data]
-        title = f"Where {chosen.model} is about {chosen.confidence:.0%} sure, and {chosen.accuracy:.0%} right"
+        title = f"Where {chosen.model} is about {chosen.confidence:.0%} sure"
         self.strip.select(Selection(title, chosen.images, [chosen.model]))

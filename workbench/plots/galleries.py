@@ -77,7 +77,8 @@ def comparison(
             Frame(overlays.address(overlays.difference(photo, maps[0], maps[1], opacity)))
         )
         lines = [
-            f"agreement {decimal(scores['spearman'][place])}, overlap {percent(scores['iou'][place], 0)}"
+            f"agreement {decimal(scores['spearman'][place])}, "
+            f"overlap {percent(scores['iou'][place], 0)}"
         ]
         if scores["teacher_empty"][place] or scores["student_empty"][place]:
             lines = ["an empty map has no agreement score"]

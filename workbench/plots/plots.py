@@ -171,7 +171,7 @@ class Plots:
         return summaries.run_result(run)
 
     def before_and_after(self, run: Run, images: Rows | None = None, opacity: float = 0.7) -> Card:
-        """By default on the first three images, in seeded order, that only the teacher got right."""
+        """By default on a seeded three of the images that only the teacher got right."""
         before, teacher = self._evidence, self._evidence.teacher(run.recipe.teacher)
         if images is None:
             missed = before.correct(teacher) & ~before.correct(STUDENT)

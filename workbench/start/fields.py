@@ -92,7 +92,7 @@ class ModelFields:
         if not name:
             if checkpoint:
                 raise WorkbenchError(
-                    f"The checkpoint {Path(checkpoint).name!r} has no model beside it; name its architecture."
+                    f"{Path(checkpoint).name!r} has no model beside it; name its architecture."
                 )
             return None
         size = self._numbers("size", int)
@@ -114,5 +114,6 @@ class ModelFields:
             return [kind(part) for part in re.split(r"[\s,x×()\[\]]+", typed) if part]
         except ValueError:
             raise WorkbenchError(
-                f"The {setting} {typed!r} is not numbers; write it like {self.settings[setting].placeholder}."
+                f"The {setting} {typed!r} is not numbers; "
+                f"write it like {self.settings[setting].placeholder}."
             ) from None

@@ -20,7 +20,7 @@ from workbench.study_file import DataEntry, StudyFile
 
 GUIDE = (
     "Choose a folder with one subfolder per class, or a CSV manifest, and name the models. "
-    "A model without a checkpoint has its published weights, and gets a head fitted to your classes."
+    "A model without a checkpoint has its published weights, with a head fitted to your classes."
 )
 
 

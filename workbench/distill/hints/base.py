@@ -5,7 +5,7 @@ from torch.nn import functional
 
 
 class HintLoss(nn.Module):
-    """Takes the student's and the teacher's grids (images × channels × height × width) to a loss."""
+    """From the student's and the teacher's grids (images × channels × height × width), a loss."""
 
     compares_positions = False
     """Whether it only compares cells with each other, and so needs more than one."""

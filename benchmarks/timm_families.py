@@ -39,8 +39,12 @@ def check(name: str, images: Path) -> tuple[str, str]:
     torch.manual_seed(0)
     network = timm.create_model(name, num_classes=3)
     try:
-        size = wb.load_model(network).preprocessing.size
-        study = wb.Study(images, enlivened(network, (3, *size)), network, sample_size=16)
+        # Batch norm must fit these very images, or rounding errors grow until nothing compares.
+        examples = wb.load_model(network).preprocessing(
+            [sample.source.picture() for sample in wb.load_data(images).samples()]
+        )
+        enlivened(network, examples.shape[1:], examples)
+        study = wb.Study(images, network, network, sample_size=16)
         check_student(study, network)
     except wb.WorkbenchError as error:
         return "refused", str(error)

@@ -298,3 +298,11 @@ def test_expected_accuracy_is_checked_first(shapes, networks):
 def test_unusable_models_are_refused_with_the_cause(few, student, message):
     with pytest.raises(wb.WorkbenchError, match=message):
         study_of(few, student())
+
+
+def test_a_strided_pointwise_stem_survives_its_backward_pass(few):
+    """In the channels-last layout, this crashes the process."""
+    network = Net()
+    network.first[0] = nn.Conv2d(3, 8, 1, 2)
+    loaded = model(network, size=112)
+    oracles.check_student(wb.Study(few, loaded, loaded, sample_size=16), network)

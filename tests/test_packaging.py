@@ -39,6 +39,6 @@ def test_the_wheel_carries_the_demo_the_notebooks_and_the_widgets(tmp_path):
     )
 
 
-@pytest.mark.parametrize("path", ROOT.glob("notebooks/*.ipynb"), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 def test_notebooks_are_stored_without_outputs(path):
     assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)

@@ -137,7 +137,7 @@ def labels_of(study):
     return torch.tensor([study.classes.index(label) for label in study.images["label"]])
 
 
-def enlivened(network, shape):
+def enlivened(network, shape, examples=None):
     """Random weights through which a signal really flows; as built, many start at zero."""
     torch.manual_seed(0)
     with torch.no_grad():
@@ -150,9 +150,7 @@ def enlivened(network, shape):
         for norm in norms:
             norm.train().momentum = 1.0
         if norms:
-            network(
-                nn.functional.interpolate(
-                    torch.randn(6, shape[0], 8, 8), shape[1:], mode="bilinear"
-                )
-            )
+            blotches = torch.randn(6, shape[0], 8, 8)
+            smooth = nn.functional.interpolate(blotches, shape[1:], mode="bilinear")
+            network(smooth if examples is None else examples)
     return network.eval()

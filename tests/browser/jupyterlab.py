@@ -24,7 +24,7 @@ QUIET = [
     "--disable-sync",
     "--disable-quic",
 ]
-PATIENCE_MS = 120_000
+PATIENCE_MS = 90_000
 expect.set_options(timeout=PATIENCE_MS)
 
 

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.jupyterlab import READY, Notebook
+from tests.toys import write_shapes
 
 DEMO = "import workbench as wb\nstudy = wb.demo()\nstudy"
 
@@ -101,7 +102,7 @@ def test_see_why_choose_train_and_see_what_changed(server, page):
         re.compile(r"temperature=3\.0, hints=.*stage4.*epochs=4")
     )
     notebook.press("Start")
-    expect(notebook.chart(1).locator(".js-line")).to_have_count(3)
+    expect(notebook.chart(1).locator(".scatterlayer .js-line")).to_have_count(3)
     expect(notebook.find(".wb-verdict")).to_contain_text("Distillation beat its control")
     assert len(notebook.traces(0)[0]["y"]) == 5
     assert (
@@ -122,7 +123,7 @@ def test_the_notebook_stays_usable_during_a_run_and_stop_works(server, page):
     notebook.run(0)
     notebook.control("Epochs", "input").fill("500")
     notebook.press("Start")
-    expect(notebook.chart(1).locator(".js-line")).to_have_count(3)
+    expect(notebook.chart(1).locator(".scatterlayer .js-line")).to_have_count(3)
     notebook.run(1)
     expect(notebook.output(1)).to_contain_text("42")
     expect(notebook.find("button:has-text('Start')")).to_be_disabled()
@@ -132,7 +133,10 @@ def test_the_notebook_stays_usable_during_a_run_and_stop_works(server, page):
 
 
 def test_charts_follow_theme_and_width_and_come_back(server, page):
-    count = "import gc, ipywidgets; gc.collect(); print('widgets', len(ipywidgets.widgets.widget._instances))"
+    count = (
+        "import gc, ipywidgets; gc.collect()\n"
+        "print('widgets', len(ipywidgets.widgets.widget._instances))"
+    )
     notebook = Notebook(page, server, cells=[DEMO + ".panel('Teachers')", count])
 
     def run_and_count():
@@ -170,8 +174,6 @@ def test_charts_follow_theme_and_width_and_come_back(server, page):
 
 
 def test_hostile_names_errors_and_the_start_panel(server, page, tmp_path):
-    from tests.toys import write_shapes
-
     write_shapes(tmp_path / "images", 6)
     names = {"cross": "<img src=x onerror=hacked=1>", "disc": "<b>$x$ 猫</b>", "square": "10"}
     rows = [

@@ -54,7 +54,7 @@ def completed(evidence: Evidence, recipe: Recipe) -> Recipe:
 
 
 def _learning_rate(evidence: Evidence, teacher: str) -> float:
-    """Lower for a large student, and for one near its teacher, which a high rate would only harm."""
+    """Lower for a large student, and for one near its teacher, which a high rate would harm."""
     rate = min(8e-3, 1.2 / parameter_count(evidence.model(STUDENT)) ** 0.5)
     distance = min(1.0, max(0.0, gap(evidence, teacher).value) / 0.3)
     return float(f"{rate * (0.2 + 0.8 * distance):.1g}")

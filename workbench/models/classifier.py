@@ -35,6 +35,16 @@ def private_copy(network: nn.Module) -> nn.Module:
         ) from error
 
 
+def _crashes_channels_last(module: nn.Module) -> bool:
+    """oneDNN's backward pass corrupts memory on these; MobileOne and RepVGG begin with one."""
+    return (
+        isinstance(module, nn.Conv2d)
+        and module.kernel_size == (1, 1)
+        and module.stride != (1, 1)
+        and module.in_channels < 16
+    )
+
+
 class Classifier:
     def __init__(self, name: str, model: Model) -> None:
         self.name = name
@@ -55,7 +65,9 @@ class Classifier:
 
     def _first_run(self) -> Tensor:
         """Channels-last is much faster on a CPU, but a forward that calls `view` may refuse it."""
-        for self._layout in (torch.channels_last, torch.contiguous_format):
+        layouts = (torch.channels_last, torch.contiguous_format)
+        is_unsafe = any(map(_crashes_channels_last, self.network.modules()))
+        for self._layout in layouts[1:] if is_unsafe else layouts:
             try:
                 self.network.to(memory_format=self._layout)
                 with torch.no_grad():

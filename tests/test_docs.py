@@ -1,0 +1,54 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import timm
+import torch
+
+import workbench as wb
+from tests.toys import pretrained, write_shapes
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_examples_of_own_models_and_data_run(few, tmp_path, monkeypatch):
+    page = "own-models-and-data.md"
+    pretrained("mobilenetv3_small_100.lamb_in1k")
+    for split, count, seed in (("train", 4, 0), ("val", 2, 100)):
+        write_shapes(tmp_path / "photos" / split, count, seed, masks=tmp_path / "masks" / split)
+    for name in ("held_out", "more_photos", "night_photos"):
+        shutil.copytree(few / "val", name)
+    torch.save(timm.create_model("resnet18", num_classes=3).state_dict(), "teacher.pth")
+    Path("networks.py").write_text("from tests.toys import Net as small", encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name, language in (("manifest.csv", "csv"), ("study.toml", "toml")):
+        Path(name).write_text(blocks(page, language)[0], encoding="utf-8")
+
+    names = {}
+    for example in blocks(page, "python"):
+        exec(example, names)
+    assert isinstance(names["study"], wb.Study)
+    assert names["study"].by_set().index.tolist() == ["training", "validation", "night"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    text = page.read_text(encoding="utf-8")
+    assert text.startswith("# ")
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        file = page.parent / target if target else page
+        assert file.is_file(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+            ]

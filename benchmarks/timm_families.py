@@ -1,10 +1,11 @@
 """Check the smallest member of every timm family, with random weights, against plain computations.
 
-    python -m benchmarks.timm_families docs/timm-families.md     # or add family names to try a few
+    python -m benchmarks.timm_families docs/timm-families.md     # add families to redo only those
 
 Each model is its own teacher on six images. `tests/oracles.py` says what "correct" means.
 """
 
+import gc
 import re
 import tempfile
 import warnings
@@ -17,7 +18,7 @@ import torch
 import typer
 
 import workbench as wb
-from benchmarks.machine import describe_machine, empty_cache
+from benchmarks.machine import empty_cache
 from tests.oracles import check_student
 from tests.toys import enlivened, write_shapes
 
@@ -34,17 +35,28 @@ def smallest(family: str) -> str:
     return min(counts, key=counts.__getitem__, default=names[0])
 
 
+def input_size(network: torch.nn.Module) -> tuple[int, int]:
+    """The published size or, where that is large and the network takes another, a smaller one."""
+    published = wb.load_model(network).preprocessing.size
+    for side in (224, 240, 252, 256) if published[0] > 256 else ():
+        with suppress(Exception), torch.no_grad():
+            network.eval()(torch.zeros(1, 3, side, side))
+            return side, side
+    return published
+
+
 def check(name: str, images: Path) -> tuple[str, str]:
     """The verdict, and the default heatmap layer or the reason."""
     torch.manual_seed(0)
     network = timm.create_model(name, num_classes=3)
     try:
         # Batch norm must fit these very images, or rounding errors grow until nothing compares.
-        examples = wb.load_model(network).preprocessing(
+        model = wb.load_model(network, size=input_size(network))
+        examples = model.preprocessing(
             [sample.source.picture() for sample in wb.load_data(images).samples()]
         )
         enlivened(network, examples.shape[1:], examples)
-        study = wb.Study(images, network, network, sample_size=16)
+        study = wb.Study(images, model, model, sample_size=16)
         check_student(study, network)
     except wb.WorkbenchError as error:
         return "refused", str(error)
@@ -54,16 +66,8 @@ def check(name: str, images: Path) -> tuple[str, str]:
     return "correct", f"`{layer.path}`, {layer.shape}; {len(study.layers('student'))} stages"
 
 
-def main(table: Path, families: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    warnings.simplefilter("ignore")
-    rows = []
-    with tempfile.TemporaryDirectory() as folder, empty_cache():
-        images = write_shapes(Path(folder), 2, size=(160, 128))
-        for family in families or timm.list_modules():
-            name = smallest(family)
-            rows.append((family, name, *check(name, images)))
-            print(*rows[-1], sep=" | ", flush=True)
-    verdicts = [row[2] for row in rows]
+def write(table: Path, rows: dict[str, list[str]]) -> None:
+    verdicts = [row[1] for row in rows.values()]
     counts = ", ".join(
         f"{verdicts.count(one)} {one.lower()}" for one in ("correct", "refused", "WRONG")
     )
@@ -72,13 +76,28 @@ def main(table: Path, families: Annotated[list[str] | None, typer.Argument()] = 
         "",
         f"Of {len(rows)} families in timm {timm.__version__}: {counts}. "
         "[Benchmarks](benchmarks.md#architectures) gives the method.",
-        f"Measured on {describe_machine()}.",
         "",
         "| family | smallest member | result | default heatmap layer, or the message |",
         "| --- | --- | --- | --- |",
-        *(f"| {' | '.join(row)} |" for row in rows),
+        *(f"| {' | '.join([family, *rows[family]])} |" for family in sorted(rows)),
     ]
     table.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def main(table: Path, families: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    warnings.simplefilter("ignore")
+    rows = {}
+    if families and table.exists():
+        stored = [line[2:-2].split(" | ") for line in table.read_text("utf-8").splitlines()[6:]]
+        rows = {family: cells for family, *cells in stored}
+    with tempfile.TemporaryDirectory() as folder, empty_cache():
+        images = write_shapes(Path(folder), 2, size=(160, 128))
+        for family in families or timm.list_modules():
+            name = smallest(family)
+            rows[family] = [name, *check(name, images)]
+            print(family, *rows[family], sep=" | ", flush=True)
+            write(table, rows)
+            gc.collect()
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 import os
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 import workbench as wb
 from tests.toys import Net, model, trained, write_shapes
+from workbench.distill.hints import HINT_METHODS
+from workbench.distill.losses import SOFT_LOSSES
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -52,3 +55,10 @@ def study(shapes, networks):
     data = wb.load_data(shapes, masks=shapes.parent / "masks")
     teachers = {name: model(networks[name]) for name in ("big", "other")}
     return wb.Study(data, teachers, model(networks["student"]))
+
+
+@pytest.fixture
+def unregistered():
+    """Whatever a test registers is forgotten afterwards."""
+    with patch.dict(HINT_METHODS), patch.dict(SOFT_LOSSES):
+        yield

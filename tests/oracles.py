@@ -1,6 +1,7 @@
 """The measures computed the slow and obvious way, sharing no code with the package."""
 
 import copy
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -52,13 +53,25 @@ def per_image_gradients(network, inputs, loss):
 
 
 def task_variance(network, inputs, labels):
-    def loss(net, image, place):
-        return torch.nn.functional.cross_entropy(_logits(net(image)), labels[place : place + 1])
-
-    return {
-        path: found.var(0).sum().item()
-        for path, found in per_image_gradients(network, inputs, loss).items()
-    }
+    """{module path: variance}, from the sum and the squares of each image's gradient."""
+    network = copy.deepcopy(network).eval().requires_grad_(True)
+    names, parameters = zip(*network.named_parameters(), strict=True)
+    sums, squares = [torch.zeros_like(one) for one in parameters], np.zeros(len(names))
+    for image, label in zip(inputs, labels, strict=True):
+        # Twice over, because torch's batch norm can get a batch of one's gradient wrong.
+        loss = torch.nn.functional.cross_entropy(
+            _logits(network(image.repeat(2, 1, 1, 1))), label.repeat(2)
+        )
+        for place, gradient in enumerate(
+            torch.autograd.grad(loss, parameters, materialize_grads=True)
+        ):
+            sums[place] += gradient
+            squares[place] += gradient.double().square().sum().item()
+    variance = {}
+    for name, total, square in zip(names, sums, squares, strict=True):
+        spread = (square - total.double().square().sum().item() / len(inputs)) / (len(inputs) - 1)
+        variance[name.rpartition(".")[0]] = variance.get(name.rpartition(".")[0], 0) + spread
+    return variance
 
 
 def gradcam(network, layer, inputs, targets):
@@ -96,6 +109,19 @@ def sits_where_it_says(network, layer, image):
     return (energy / energy.sum(0)).argmax(1).tolist() == [0, 1, 2, 3]
 
 
+def continues(network, before, layer, image):
+    """Whether most cells are nearest to the same cell of the layer before.
+
+    Where attention has mixed everything, the residual stream still shows which cell is which.
+    """
+    if (before.channels, before.grid) != (layer.channels, layer.grid):
+        return False
+    old, new = (
+        one.as_grid(output_of(network, one.path, image))[0].flatten(1).T for one in (before, layer)
+    )
+    return (torch.cdist(new, old).argmin(1) == torch.arange(len(old))).double().mean() > 0.5
+
+
 def _quarters(grid):
     rows, columns = (side // 2 for side in grid.shape[2:])
     return [
@@ -127,8 +153,10 @@ def check_student(study, network):
     inputs = study.inputs("student", rows)
     labels = torch.tensor([study.classes.index(label) for label in study.images["label"]])
     stages, default = study.evidence.stages("student"), study.evidence.layer("student", None)
-    for layer in dict.fromkeys([*stages, default]):
-        assert sits_where_it_says(network, layer, inputs[:1]), f"{layer.path} is misplaced"
+    for before, layer in pairwise([None, *dict.fromkeys([*stages, default])]):
+        assert sits_where_it_says(network, layer, inputs[:1]) or (
+            before and continues(network, before, layer, inputs[:1])
+        ), f"{layer.path} is misplaced"
 
     expected = gradcam(network, default, inputs, labels)
     assert default.cells > 1, "the heatmap has one cell"

@@ -93,9 +93,13 @@ def test_a_run_on_a_dataset_with_unlabelled_images(shapes, networks):
         {"train": Subset(folders["test"], range(0, 30, 5)), "val": folders["val"]},
         unlabelled=folders["train"],
     )
-    run = study_of(data, networks["student"], networks["big"]).distill(wb.Recipe(epochs=12))
+    study = study_of(data, networks["student"], networks["big"])
+    run = study.distill(wb.Recipe(epochs=12))
     assert len(run.steps) == 12 * 4
-    assert run.history["kl"].iloc[-1] < run.history["control_kl"].iloc[-1]
+    assert (
+        run.history["kl"].iloc[-1]
+        < study.with_student(run.control.student).overview()["kl"]["student"]
+    )
 
 
 @pytest.mark.parametrize(

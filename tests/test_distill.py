@@ -1,8 +1,8 @@
+import copy
 import json
 import os
 import signal
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -11,33 +11,23 @@ import torch
 from torch import nn
 
 import workbench as wb
-from tests.toys import CLASSES, Net, everything, labels_of, model, study_of
+from tests.toys import (
+    CLASSES,
+    Net,
+    assert_same_weights,
+    everything,
+    hinted,
+    labels_of,
+    model,
+    study_of,
+    until,
+    weights,
+)
 from workbench.distill import run as run_module
-from workbench.distill.hints import HINT_METHODS
-from workbench.distill.objective import Objective
-from workbench.measure.gradients import unfrozen
-
-
-def hinted(method="attention", teacher_layer="third", student_layer="third", **settings):
-    return wb.Recipe(
-        hints=[wb.Hint(teacher_layer=teacher_layer, student_layer=student_layer, method=method)],
-        **settings,
-    )
-
-
-def weights(outcome):
-    return dict(outcome.student.network.state_dict())
-
-
-def until_training(run):
-    while not run.progress:
-        assert run.state == "running"
-        time.sleep(0.05)
-    return run
 
 
 def test_a_run_reports_what_its_students_really_score(study, shapes, networks):
-    run = study.distill(hinted(epochs=20))
+    run = study.distill(hinted(epochs=20, learning_rate=0.01))
     assert run.state == "finished"
     assert run.history["epoch"].tolist() == list(range(21))
     assert run.history["accuracy"][0] == study.purity().loc["student", "accuracy"] < run.accuracy
@@ -57,16 +47,12 @@ def test_a_run_reports_what_its_students_really_score(study, shapes, networks):
     assert "30 test images" in run.verdict
 
 
-def test_the_control_is_the_same_run_with_labels_alone(study):
+def test_the_control_is_the_same_run_with_labels_alone(study, monkeypatch):
     """The toy networks have dropout and batch norm, so seeds and batches must match too."""
     labels_only = study.distill(wb.Recipe(soft_weight=0, task_weight=1, epochs=2))
-    torch.testing.assert_close(weights(labels_only), weights(labels_only.control), rtol=0, atol=0)
-    torch.testing.assert_close(
-        weights(study.distill(hinted("fitnet", epochs=2)).control),
-        weights(labels_only),
-        rtol=0,
-        atol=0,
-    )
+    assert_same_weights(labels_only, labels_only.control)
+    monkeypatch.setenv("WORKBENCH_CACHE", "elsewhere")  # so that the control trains again
+    assert_same_weights(study.distill(hinted("fitnet", epochs=2)).control, labels_only)
     assert labels_only.verdict.startswith("No clear difference")
 
 
@@ -76,45 +62,6 @@ def test_the_seed_decides_the_result(study):
     )
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert not torch.equal(first["head.weight"], other["head.weight"])
-
-
-@pytest.mark.parametrize("method", HINT_METHODS)
-def test_a_hint_alone_moves_the_student_toward_the_teacher(study, method):
-    run = study.distill(
-        hinted(method, "second", "first", soft_weight=0, task_weight=0, weight_decay=0, epochs=10)
-    )
-    loss = run.steps[f"{method} second → first"]
-    assert loss.tail(4).mean() < 0.93 * loss.head(4).mean()
-    before = study.evidence.model("student").network.state_dict()
-    assert not torch.equal(weights(run)["first.0.weight"], before["first.0.weight"])
-    assert torch.equal(weights(run)["second.0.weight"], before["second.0.weight"])
-
-
-@pytest.mark.parametrize("method", HINT_METHODS)
-def test_a_hint_of_weight_one_pulls_as_hard_as_the_other_terms(study, method):
-    teacher, student = study.evidence.model("big"), study.evidence.model("student")
-    objective = Objective(hinted(method, "third", "second"), teacher, student)
-    inputs, labels = study.inputs("student", everything(study)), labels_of(study)
-    objective.calibrate(inputs, inputs, labels)
-    with unfrozen(student.network) as parameters:
-        terms = objective.terms(*objective.observe(inputs, inputs), labels)
-        hint, rest = (
-            nn.utils.get_total_norm(
-                torch.autograd.grad(loss, parameters, retain_graph=True, materialize_grads=True)
-            )
-            for loss in (objective.hint_total(terms), 0.9 * terms["soft"] + 0.1 * terms["task"])
-        )
-    assert hint.item() == pytest.approx(rest.item(), rel=1e-3)
-
-
-def test_a_fitted_projector_recovers_a_linear_map():
-    torch.manual_seed(0)
-    ours = torch.randn(16, 6, 4, 4) + 2
-    theirs = nn.Conv2d(6, 10, 1)(ours).detach()
-    hint = HINT_METHODS["fitnet"](6, 10)
-    hint.fit(ours, theirs)
-    for mode in (hint.eval, hint.train):
-        assert mode()(ours, theirs) < 0.005 * theirs.var()
 
 
 class NeverTrains(Net):
@@ -134,7 +81,7 @@ def test_the_teacher_stays_frozen_and_in_eval_mode(shapes):
 
 
 def test_stop_keeps_a_student_and_a_control_of_equal_steps(study):
-    run = until_training(study.start(wb.Recipe(epochs=5000)))
+    run = until(study.start(wb.Recipe(epochs=5000)))
     with pytest.raises(wb.WorkbenchError, match="is running"):
         _ = run.accuracy
     run.stop()
@@ -145,7 +92,7 @@ def test_stop_keeps_a_student_and_a_control_of_equal_steps(study):
 
 
 def test_interrupting_a_blocking_call_stops_its_run(study, monkeypatch):
-    run = until_training(study.start(wb.Recipe(epochs=5000)))
+    run = until(study.start(wb.Recipe(epochs=5000)))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(run_module.time, "sleep", lambda _: signal.raise_signal(signal.SIGINT))
         run.wait()
@@ -164,7 +111,9 @@ class BlowsUp(Net):
 
 def test_a_non_finite_loss_ends_the_run_with_the_last_good_weights(shapes):
     run = study_of(shapes, model(BlowsUp())).start(wb.Recipe(epochs=3))
-    with pytest.raises(wb.WorkbenchError, match=r"step 7, the task loss .* weights of epoch 1"):
+    with pytest.raises(
+        wb.WorkbenchError, match=r"step 7, the student's task loss .* weights of epoch 1"
+    ):
         run.wait()
     assert weights(run)["first.1.num_batches_tracked"] == 4
     assert run.accuracy == run.history["accuracy"].iloc[-1]
@@ -243,24 +192,81 @@ def test_a_run_that_cannot_start_leaves_nothing_behind(study, shapes):
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"temperature": 0}, "temperature: Input should be greater than 0"),
-        ({"temperature": float("nan")}, "finite"),
-        ({"epoch": 3}, "epoch: there is no such setting"),
-        ({"soft_weight": 0, "task_weight": 0}, "nothing would be learnt"),
-        (
-            {"hints": [{"teacher_layer": "a", "student_layer": "b", "method": "fitnets"}]},
-            "Did you mean 'fitnet'",
+@pytest.mark.parametrize("preset", wb.PRESETS)
+def test_each_preset_brings_the_student_nearer_to_its_teacher(study, preset):
+    run = study.distill(study.suggested_recipe(preset=preset).but(learning_rate=0.01))
+    assert run.steps["soft"].tail(4).mean() < 0.7 * run.steps["soft"].head(4).mean()
+
+
+def test_what_is_recorded(study):
+    recipe = hinted(weight_schedule="four-stage", temperature_schedule="staged", epochs=5)
+    run = study.distill(recipe)
+    steps, scale = run.steps, run.folder.record().hint_scales["attention third → third"]
+    assert steps["soft_weight"].round(1).tolist()[:14] == [0] * 10 + [1] * 4
+    assert steps["temperature"][:6].tolist() == [8] * 6
+    assert steps["temperature"][10:14].between(1, 3, "neither").all()
+    total = sum(steps[f"{term}_weight"] * steps[term] for term in ("soft", "task"))
+    total += steps["hint_weight"] * scale * steps["attention third → third"]
+    np.testing.assert_allclose(steps["total"], total, rtol=1e-5)
+    assert (steps["gradient_norm"] > 0).all()
+
+    after = study.with_student(run.student)
+    watched = after.heatmap_agreement()["spearman"][study.evidence.order[:32]]
+    assert run.history["heatmap_agreement"].iloc[-1] == pytest.approx(watched.mean(), abs=1e-3)
+
+
+def test_everything_at_once_with_several_teachers(study):
+    hints = [
+        wb.Hint(
+            teacher="other",
+            teacher_layer="third",
+            student_layer="third",
+            method="fitnet",
+            pooled=True,
         ),
-    ],
-)
-def test_recipes_are_validated(settings, message):
-    with pytest.raises(wb.WorkbenchError, match=message):
-        wb.Recipe(**settings)
+        wb.Hint(teacher="student", teacher_layer="first", student_layer="third", method="cka"),
+    ]
+    recipe = wb.Recipe(
+        teachers=["big", "other"], mixing="consensus", teacher_views=5, soft_loss="dkd",
+        standardise=True, weight_schedule="feedback", mixup=0.4, diverse_batches=True, clip_norm=1,
+        hints=hints, epochs=3,
+    )  # fmt: skip
+    run = study.distill(recipe)
+    mean = sum(torch.tensor(study.logits(name)).softmax(1) for name in study.teachers)
+    assert (
+        run.results.loc["teacher", "validation"]
+        == (mean.argmax(1) == labels_of(study)).double().mean()
+    )
+    assert run.steps["soft_weight"][0] == 0.3
 
 
-def test_a_recipe_prints_as_the_call_that_builds_it():
-    recipe = hinted("fitnet", temperature=2.5, teacher="it's")
-    assert eval(repr(recipe)) == recipe
+def test_afresh_forgets_every_weight_and_the_control_starts_there_too(shapes, networks):
+    network = copy.deepcopy(networks["big"])
+    network.loose = nn.Parameter(torch.arange(9.0))
+    study = study_of(shapes, model(network))
+    run = study.distill(wb.Recipe(afresh=True, epochs=1, learning_rate=1e-9))
+    assert run.history["accuracy"][0] < 0.6 < run.results.loc["student before", "validation"]
+    for name, old in network.named_parameters():
+        assert not torch.allclose(weights(run)[name], old, atol=1e-3)
+        torch.testing.assert_close(weights(run)[name], weights(run.control)[name])
+
+
+@pytest.mark.parametrize("rule", ["kl_early_stop", "plateau_rule"])
+def test_the_control_follows_a_run_that_leaves_its_plan(shapes, rule):
+    """Nothing improves at this rate. The second time, a control of the planned course is cached."""
+    network = Net()
+    for block in (network.first, network.second, network.third):
+        block[1].momentum = 1e-6
+    study, recipe = (
+        study_of(shapes, model(network)),
+        hinted(epochs=5, learning_rate=1e-6, seed=len(rule)),
+    )
+    planned = study.distill(recipe)
+    run = study.distill(recipe.but(**{rule: True}))
+    steps = [4, 4] if rule == "kl_early_stop" else [4, 4, 8, 8, 15]
+    assert (run.state, run.history["step"].diff()[1:].tolist()) == ("finished", steps)
+    assert weights(run.control)["first.1.num_batches_tracked"] == sum(steps) != len(planned.steps)
+
+    alone = study.distill(recipe.but(**{rule: True}, weight_decay=0.0100001))
+    assert not alone.folder.record().control_was_reused
+    torch.testing.assert_close(weights(alone.control), weights(run.control))

@@ -10,7 +10,6 @@ from scipy import special, stats
 from scipy.spatial.distance import jensenshannon
 
 from tests import oracles
-from workbench.distill.objective import soft_label_loss
 from workbench.formulas import maps
 from workbench.formulas.calibration import calibration_error
 from workbench.formulas.cka import cka, signature
@@ -30,13 +29,12 @@ def log(*values):
 
 
 def test_worked_examples():
-    teacher, student = torch.tensor([[5.2, 0.3, 1.8]]), torch.tensor([[2, 1, 0.5]])
+    teacher = torch.tensor([[5.2, 0.3, 1.8]])
     assert log_soft_labels(teacher, 4).exp()[0].tolist() == pytest.approx(
         [0.5810, 0.1707, 0.2483], abs=5e-5
     )
     assert entropy(log(0.05, 0.12, 0.78, 0.05)) == pytest.approx(0.7478, abs=5e-5)
     assert js_divergence(log(0.65, 0.35), log(0.42, 0.58)) == pytest.approx(0.02683, abs=5e-6)
-    assert soft_label_loss(student, teacher, 4) == pytest.approx(1.2043, abs=5e-5)
 
 
 @given(logits(20), st.floats(0.5, 20))

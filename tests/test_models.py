@@ -306,3 +306,15 @@ def test_a_strided_pointwise_stem_survives_its_backward_pass(few):
     network.first[0] = nn.Conv2d(3, 8, 1, 2)
     loaded = model(network, size=112)
     oracles.check_student(wb.Study(few, loaded, loaded, sample_size=16), network)
+
+
+class EndsInTokens(Net):
+    def features(self, images):
+        grid = self.third[:2](self.second(self.first(images)))
+        grid.view(len(grid), -1)  # rules out the channels-last layout
+        return nn.functional.layer_norm(grid.flatten(2).mT, [16]).square().mean(1)
+
+
+def test_one_images_gradient_is_right_where_a_grid_becomes_tokens(few):
+    loaded = model(EndsInTokens())
+    oracles.check_student(wb.Study(few, loaded, loaded, sample_size=16), loaded.network)

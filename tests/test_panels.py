@@ -70,9 +70,13 @@ def drawn(panel):
 
 @pytest.mark.parametrize("title", TITLES)
 def test_each_panel_works_alone_and_its_python_reproduces_it(study, title):
+    if title == "Runs":
+        study.distill(wb.Recipe(epochs=1))
     panel = opened(study, title).panels[title]
     assert banner(panel) == ""
     lines = html.unescape(re.sub("<.*?>", "", panel._code.value)).splitlines()
+    if title == "Runs":
+        assert lines.pop().startswith("study.sweep([wb.Recipe(")
     if title == "Distil":
         assert lines == [f"run = study.distill({study.suggested_recipe()!r})"]
         return
@@ -80,7 +84,7 @@ def test_each_panel_works_alone_and_its_python_reproduces_it(study, title):
         eval(line, {"study": study, "wb": wb}) for line in lines if line.startswith("study.plot")
     ]
     made = {getattr(one, "html", None) or one.to_json() for one in results}
-    assert made == {one for one in drawn(panel) if "wb-chips" not in one}
+    assert made == {one for one in drawn(panel) if one and "wb-chips" not in one}
     for chart in within(panel.widget, Chart):
         layout = json.loads(chart.figure)["layout"]
         assert layout["xaxis"]["title"]["text"] and layout["yaxis"]["title"]["text"]
@@ -182,8 +186,8 @@ def test_each_teacher_keeps_its_own_recipe(study):
     epochs = control(dashboard.panels["Distil"], "Epochs")
     epochs.value = 77
     dashboard._menus["teacher"].value = "other"
-    assert (dashboard.shared.recipe.teacher, epochs.value) == (
-        "other",
+    assert (dashboard.shared.recipe.teachers, epochs.value) == (
+        ("other",),
         study.suggested_recipe("other").epochs,
     )
     dashboard._menus["teacher"].value = "big"
@@ -194,7 +198,7 @@ def test_errors_appear_in_the_panel_and_go_away(shapes, study, monkeypatch):
     distil = opened(study_of(shapes / "val", model(Net())), "Distil").panels["Distil"]
     control(distil, "Start").click()
     assert "no training images" in banner(distil)
-    for label in ("Weights: soft labels α", "hints β", "true labels γ"):
+    for label in ("soft labels α", "hints β", "true labels γ"):
         control(distil, label).value = 0
     assert "nothing would be learnt" in banner(distil)
     assert control(distil, "true labels γ").value == 0.1

@@ -1,6 +1,7 @@
 """Small pictures and networks that tests share."""
 
 import os
+import time
 from functools import cache
 from pathlib import Path
 
@@ -154,3 +155,23 @@ def enlivened(network, shape, examples=None):
             smooth = nn.functional.interpolate(blotches, shape[1:], mode="bilinear")
             network(smooth if examples is None else examples)
     return network.eval()
+
+
+def hinted(method="attention", teacher_layer="third", student_layer="third", **settings):
+    hint = wb.Hint(teacher_layer=teacher_layer, student_layer=student_layer, method=method)
+    return wb.Recipe(hints=[hint], **settings)
+
+
+def weights(outcome):
+    return dict(outcome.student.network.state_dict())
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
+
+
+def until(run, progress=0):
+    while run.progress <= progress:
+        assert run.state == "running"
+        time.sleep(0.02)
+    return run

@@ -13,6 +13,10 @@ from workbench.demo import demo
 
 if TYPE_CHECKING:
     from workbench.data.loading import load_data
+    from workbench.distill.custom import register_hint, register_loss
+    from workbench.distill.hints import HintLoss
+    from workbench.distill.module import RecipeLoss
+    from workbench.distill.presets import PRESETS
     from workbench.distill.recipe import Hint, Recipe
     from workbench.distill.run import Run, load_run
     from workbench.errors import WorkbenchError
@@ -22,8 +26,11 @@ if TYPE_CHECKING:
     from workbench.study_file import load_study
 
 __all__ = [
+    "PRESETS",
     "Hint",
+    "HintLoss",
     "Recipe",
+    "RecipeLoss",
     "Run",
     "Study",
     "WorkbenchError",
@@ -33,12 +40,17 @@ __all__ = [
     "load_run",
     "load_study",
     "new_study",
+    "register_hint",
+    "register_loss",
 ]
 
 # Importing torch takes seconds, which `workbench --help` should not pay.
 _HOMES = {
     "Hint": "distill.recipe",
     "Recipe": "distill.recipe",
+    "HintLoss": "distill.hints",
+    "PRESETS": "distill.presets",
+    "RecipeLoss": "distill.module",
     "Run": "distill.run",
     "Study": "study",
     "WorkbenchError": "errors",
@@ -47,6 +59,8 @@ _HOMES = {
     "load_run": "distill.run",
     "load_study": "study_file",
     "new_study": "start.panel",
+    "register_hint": "distill.custom",
+    "register_loss": "distill.custom",
 }
 
 

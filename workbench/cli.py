@@ -11,6 +11,7 @@ import typer
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.study import Study
     from workbench.study_file import StudyFile
 
 app = typer.Typer(
@@ -61,6 +62,14 @@ def _described(
     return study, study.factories()
 
 
+def _opened(described: "StudyFile | None", path: Path | None, trusted: list[str]) -> "Study":
+    from workbench.demo import demo
+
+    if described is None:
+        return demo()
+    return described.open(path.resolve().parent if path else Path.cwd(), trusted)
+
+
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def lab(
     context: typer.Context,
@@ -99,17 +108,48 @@ def diagnose(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Print the dashboard's measures."""
-    from workbench.demo import demo
-
     described, trusted = _described(data, teachers, student, study, trust)
     with redirect_stdout(sys.stderr):  # a model that prints must not break the JSON
-        opened = (
-            described.open(study.resolve().parent if study else Path.cwd(), trusted)
-            if described
-            else demo()
-        )
-        diagnosis = opened.diagnose()
+        diagnosis = _opened(described, study, trusted).diagnose()
     print(diagnosis.to_json() if as_json else repr(diagnosis))
+
+
+@app.command()
+def distill(
+    recipe: Annotated[Path, typer.Argument(metavar="RECIPE.toml")],
+    data: Data = None,
+    teachers: Teachers = None,
+    student: Student = None,
+    study: StudyPath = None,
+    trust: Trust = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with this recipe's latest unfinished run.")
+    ] = False,
+    runs: Annotated[Path, typer.Option(help="Where runs are saved.")] = Path("runs"),
+    modules: Annotated[
+        list[str] | None,
+        typer.Option("--import", metavar="MODULE", help="A module that registers losses or hints."),
+    ] = None,
+) -> None:
+    """Train a recipe beside its control. Under torchrun, the processes share the work."""
+    from workbench.distill import launching, team
+    from workbench.distill.recipe import Recipe
+    from workbench.study_file import imported
+
+    for module in modules or ():
+        imported(module, Path.cwd(), [module])
+    chosen = Recipe.read(recipe)
+    described, trusted = _described(data, teachers, student, study, trust)
+    opened = _opened(described, study, trusted)
+    with team.joined():
+        try:
+            run = launching.train_here(opened.evidence, chosen, runs.expanduser().resolve(), resume)
+        except KeyboardInterrupt:
+            raise WorkbenchError(
+                "Interrupted; add --resume to go on from the last epoch."
+            ) from None
+        if team.rank() == 0:
+            print(f"{run.wait()!r}\n\nSaved in {run.path}")
 
 
 def main() -> None:

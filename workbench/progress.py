@@ -1,5 +1,6 @@
 """Progress bars for work that lasts: tqdm's, unless a panel is listening."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -28,6 +29,9 @@ def progress(task: str) -> Iterator[Callable[[float], None]]:
     """Gives a function that takes the share of `task` that is finished."""
     if listener := _listener.get():
         yield lambda share: listener(task, share)
+        return
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks for all
+        yield lambda share: None
         return
     from tqdm.auto import tqdm
 

@@ -1,6 +1,6 @@
 """The facade. It only delegates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,21 @@ from torch import Tensor
 from workbench.data.loading import load_data
 from workbench.data.samples import Data
 from workbench.diagnose.diagnosis import Diagnosis, diagnose
-from workbench.distill import probing, suggestion, worker
+from workbench.distill import (
+    comparison,
+    estimate,
+    hint_search,
+    launching,
+    probing,
+    suggestion,
+    sweeps,
+)
+from workbench.distill.hint_search import HintTrials, Pairs
+from workbench.distill.job import data_digest
+from workbench.distill.presets import DEFAULT
 from workbench.distill.recipe import Recipe
-from workbench.distill.run import Run, load_run
+from workbench.distill.run import Run, load_run, stored_runs
+from workbench.distill.sweeps import Sweep
 from workbench.files import PathLike
 from workbench.formulas.intervals import Estimate
 from workbench.measure import (
@@ -245,28 +257,86 @@ class Study:
     ) -> pd.DataFrame:
         """The norm of each sampled image's gradient, images × modules."""
         found = probing.loss_statistics(self.evidence, model, loss, recipe)
-        return gradients.norm_table(
-            self.evidence.model(model), found, loss, gradients.sampled_rows(self.evidence)
-        )
+        return gradients.norm_table(self.evidence.model(model), found, loss)
 
     def diagnose(self, teacher: str | None = None) -> Diagnosis:
         """The dashboard's measures as tables."""
         return diagnose(self.evidence, self.evidence.teacher(teacher))
 
+    # Choosing hints
+
+    def rank_hints(
+        self,
+        teacher: str | None = None,
+        teacher_layers: LayerChoice = "stages",
+        student_layers: LayerChoice = "stages",
+    ) -> pd.DataFrame:
+        """Pairs of layers, the most promising first: shapes, CKA, channel ratio, depths, why."""
+        return hint_search.pair_table(
+            self.evidence, self.evidence.teacher(teacher), teacher_layers, student_layers
+        )
+
+    def hint_gradients(self, recipe: Recipe) -> pd.Series:
+        """The variance of its hints' gradient, and that gradient's cosine with the task's."""
+        return hint_search.pair_gradients(self.evidence, recipe)
+
+    def start_hint_trials(
+        self, recipe: Recipe | None = None, pairs: Pairs = 3, seeds: Iterable[int] | None = None
+    ) -> HintTrials:
+        """Queue half-length runs with no hint and with each of `pairs`, or of so many best."""
+        return hint_search.start_trials(
+            self.evidence, recipe or self.suggested_recipe(), pairs, seeds, self.runs
+        )
+
+    def try_hints(
+        self, recipe: Recipe | None = None, pairs: Pairs = 3, seeds: Iterable[int] | None = None
+    ) -> pd.DataFrame:
+        """The same, but wait, and give each pair's gain over no hint on validation."""
+        return self.start_hint_trials(recipe, pairs, seeds).wait().gains
+
     # Training
 
-    def suggested_recipe(self, teacher: str | None = None) -> Recipe:
-        return suggestion.suggested_recipe(self.evidence, self.evidence.teacher(teacher))
+    def suggested_recipe(self, teacher: str | None = None, preset: str = DEFAULT) -> Recipe:
+        """One of `wb.PRESETS`, with the temperature, layers and epochs that suit this study."""
+        return suggestion.suggested_recipe(self.evidence, self.evidence.teacher(teacher), preset)
 
     def start(self, recipe: Recipe | None = None) -> Run:
         """Begin to train a copy of the student, beside its control, and return at once."""
-        return worker.start(
-            self.evidence, self.suggested_recipe() if recipe is None else recipe, self.runs
-        )
+        chosen = self.suggested_recipe() if recipe is None else recipe
+        return launching.start(self.evidence, [chosen], self.runs)[0]
 
     def distill(self, recipe: Recipe | None = None) -> Run:
         """The same as `start`, but wait for the end."""
         return self.start(recipe).wait()
+
+    def start_sweep(self, recipes: Iterable[Recipe], seeds: Iterable[int] | None = None) -> Sweep:
+        """Queue a run for each recipe and seed, and return at once."""
+        return sweeps.start(self.evidence, sweeps.with_seeds(recipes, seeds), self.runs)
+
+    def sweep(self, recipes: Iterable[Recipe], seeds: Iterable[int] | None = None) -> pd.DataFrame:
+        """Train them all, and give a row per recipe, pooled over `seeds`."""
+        return self.start_sweep(recipes, seeds).wait().table
+
+    def estimate(
+        self, recipes: Recipe | Iterable[Recipe], seeds: Iterable[int] | None = None
+    ) -> float:
+        """Roughly how many seconds a run or a sweep would take here."""
+        groups = sweeps.with_seeds(recipes, seeds)
+        return estimate.seconds_for(self.evidence, [one for group in groups for one in group])
+
+    def compare(self, runs: Sequence[Run] | None = None) -> pd.DataFrame:
+        """A row per recipe, pooled over its seeds; by default of all the stored runs."""
+        return comparison.compare(
+            comparison.by_recipe(self.stored_runs() if runs is None else runs)
+        )
+
+    def resume(self, run: Run | PathLike) -> Run:
+        """Go on with an unfinished run from its last whole epoch, and return at once."""
+        return launching.resume(self.evidence, run if isinstance(run, Run) else self.load_run(run))
+
+    def stored_runs(self) -> list[Run]:
+        """The runs in the folder `runs` that used these images, oldest first."""
+        return stored_runs(self.runs, data_digest(self.data), self.evidence.model(STUDENT).model)
 
     def load_run(self, folder: PathLike) -> Run:
         """A stored run of this student's architecture, by its path or its name in `runs`."""

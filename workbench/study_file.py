@@ -2,8 +2,8 @@
 
 import re
 import sys
-import tomllib
 from collections.abc import Collection
+from importlib.machinery import PathFinder
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +12,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from workbench.errors import WorkbenchError, first_line, invalid
-from workbench.files import PathLike
+from workbench.files import PathLike, read_toml
 from workbench.names import unique_names
 
 if TYPE_CHECKING:
@@ -93,14 +93,20 @@ class ModelEntry(_Table):
 
         settings = self.model_dump(exclude={"model"})
         settings["checkpoint"] = _within(folder, self.checkpoint)
-        settings["transform"] = self.transform and _imported(self.transform, folder, trust)
+        settings["transform"] = self.transform and imported(self.transform, folder, trust)
         source: Any = self.model
         if FACTORY.fullmatch(source):
-            source = _called(source, _imported(source, folder, trust), settings.pop("arguments"))
+            source = _called(source, imported(source, folder, trust), settings.pop("arguments"))
             if isinstance(source, Model):  # it comes with its preprocessing and classes
-                known = {"classes": source.classes} | source.preprocessing.model_dump(
-                    include=set(settings) - source.unknown
+                if not self.model_dump(exclude={"model", "arguments"}, exclude_defaults=True):
+                    return source
+                settings["fit_head"] |= (
+                    source.spec.head in ("random", "pretrained") and not self.checkpoint
                 )
+                known = {
+                    "classes": source.classes,
+                    "expected_accuracy": source.expected_accuracy,
+                } | source.preprocessing.model_dump(include=set(settings) - source.unknown)
                 settings |= {key: value for key, value in known.items() if settings[key] is None}
                 source = source.network
         elif source.endswith(".safetensors"):
@@ -108,7 +114,7 @@ class ModelEntry(_Table):
         return load_model(source, **settings)
 
 
-def _imported(name: str, folder: Path, trust: Collection[str]) -> Any:
+def imported(name: str, folder: Path, trust: Collection[str]) -> Any:
     if name not in trust:
         raise WorkbenchError(
             f"The study file names the code {name!r}, which is never run on a file's word; if you "
@@ -116,11 +122,24 @@ def _imported(name: str, folder: Path, trust: Collection[str]) -> Any:
         )
     sys.path += [place for place in (str(folder), str(Path.cwd())) if place not in sys.path]
     try:
-        return resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        found = resolve_name(name)
+    except Exception as error:  # importing runs the user's code
         raise WorkbenchError(
             f"{name} can't be imported ({first_line(error)}); install it, or work in its folder."
         ) from error
+    package = re.split(r"[.:]", name)[0]
+    beside, loaded = PathFinder.find_spec(package, [str(folder)]), sys.modules[package].__spec__
+    if (
+        beside
+        and beside.origin
+        and loaded
+        and not Path(beside.origin).samefile(loaded.origin or ".")
+    ):
+        raise WorkbenchError(
+            f"Another module called {package!r} is loaded in place of the one beside the study "
+            "file; rename that one, or restart the kernel."
+        )
+    return found
 
 
 def _called(name: str, factory: Any, arguments: dict[str, Any]) -> Any:
@@ -143,20 +162,7 @@ class StudyFile(_Table):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise WorkbenchError(
-                f"{str(path)!r} can't be read ({error.strerror}); check the path."
-            ) from None
-        except ValueError as error:
-            raise WorkbenchError(
-                f"{path.name!r} is not UTF-8 TOML ({first_line(error)}); correct that, and write "
-                "any Windows path in single quotes."
-            ) from None
-        if isinstance(version := stored.get("format_version"), int) and version > FORMAT_VERSION:
-            raise WorkbenchError(f"{path.name!r} is for a newer workbench; upgrade to open it.")
-        try:
-            return cls.model_validate(stored)
+            return cls.model_validate(read_toml(path, FORMAT_VERSION))
         except ValidationError as error:
             raise invalid(repr(path.name), error) from None
 

@@ -181,5 +181,6 @@ READY = {
     "Teachers": ".wb-title:text-matches('conflict most|confident mistakes')",
     "Layers": ".js-plotly-plot .imagelayer image",
     "Gradients": ".wb-title:has-text('largest task gradients')",
-    "Distil": "button:has-text('Start')",
+    "Distil": ".wb-muted:text-matches('^About')",
+    "Runs": ".wb-muted:text-matches('runs?, about')",
 }

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from workbench.data.decoding import as_viewed, sketch
+from workbench.data.decoding import UnviewableError, as_viewed, sketch
 from workbench.data.preprocessing import displayable
 from workbench.data.samples import MOST_CLASSES, Data, Normalisation, Picture, Pixels, Sample
 from workbench.errors import WorkbenchError, first_line
@@ -20,6 +20,8 @@ from workbench.files import digest
 from workbench.progress import track
 
 UNCHANGED: Normalisation = ((0.0,), (1.0,))
+OVERSHOOT = 0.01
+"""Bicubic resizing leaves values outside 0 to 1 by less than this on average; normalising, more."""
 
 
 @dataclass
@@ -43,6 +45,11 @@ class Reader:
         if isinstance(image, Image.Image):
             return image
         mean, std = (torch.tensor(part)[:, None, None] for part in self.normalisation or UNCHANGED)
+        if not {len(mean), len(std)} <= {1, len(image)}:
+            raise WorkbenchError(
+                f"The dataset's images have {len(image)} channels; give mean= and std= one value, "
+                "or one for each."
+            )
         return Pixels(image * std + mean, self.opaque)
 
 
@@ -62,17 +69,26 @@ def read_dataset(
     dataset: Any, classes: Sequence[str] | None, normalisation: Normalisation | None
 ) -> Data:
     reader = Reader(dataset, normalisation or _own_normalisation(dataset))
-    names = classes or _attribute(dataset, "classes")
-    samples, skipped, numbered = [], {}, True
+    own = _own_classes(dataset)
+    # A split that lacks a class numbers the others differently, so its own names decide.
+    names = own if own and (classes is None or set(own) <= set(classes)) else classes
+    samples, skipped, numbered, excess = [], {}, True, 0.0
     for position in track(range(len(dataset)), "Checking the images"):
         try:
             image, label = reader.item(position)
-        except OSError as error:
+        except (OSError, UnviewableError) as error:
             skipped[f"#{position}"] = first_line(error)
             continue
+        except LookupError as error:
+            raise WorkbenchError(
+                f"The {type(dataset).__name__} has no item {position}; give a dataset that is "
+                "indexed from 0, or for a table, the path of its CSV file."
+            ) from error
         picture = reader.picture(image)
-        if isinstance(picture, Pixels) and not _within_unit_range(picture.values):
-            reader.opaque = reader.normalisation is None
+        if isinstance(picture, Pixels):
+            outside = (picture.values - picture.values.clamp(0, 1)).abs().mean().item()
+            excess += outside / len(dataset)
+            picture = Pixels(picture.values, normalised=outside > OVERSHOOT)
         shown, cropped = displayable(picture), isinstance(picture, Pixels)
         content = hashlib.sha256(np.asarray(image).tobytes()).hexdigest()
         numbered &= not isinstance(label, str)
@@ -87,6 +103,10 @@ def read_dataset(
                 cropped=cropped,
             )
         )
+    reader.opaque = reader.normalisation is None and excess > OVERSHOOT
+    is_alphabetical = (
+        names is own and own == sorted(own or ()) and _attribute(dataset, "class_to_idx")
+    )
     labels = {sample.label for sample in samples if sample.label is not None}
     if names is None and numbered:
         found = [str(index) for index in range(max(map(int, labels), default=-1) + 1)]
@@ -96,11 +116,16 @@ def read_dataset(
     return Data(
         name=type(dataset).__name__,
         classes=tuple(found),
-        order="stated" if names is not None else "numbered" if numbered else "sorted",
+        order=("sorted" if is_alphabetical else "stated")
+        if names
+        else "numbered"
+        if numbered
+        else "sorted",
         unsplit=tuple(samples),
         skipped=skipped,
         notes=(_OPAQUE_NOTE,) if reader.opaque else (),
         normalisation=(reader.normalisation or UNCHANGED) if tensors else None,
+        opaque=reader.opaque,
     )
 
 
@@ -110,8 +135,9 @@ _OPAQUE_NOTE = (
 )
 
 
-def _within_unit_range(values: Tensor) -> bool:
-    return bool(values.min() >= -0.05 and values.max() <= 1.05)  # bicubic resizing overshoots
+def _own_classes(dataset: Any) -> list[str] | None:
+    names = _attribute(dataset, "classes")
+    return [str(name) for name in names] if isinstance(names, list | tuple | np.ndarray) else None
 
 
 def _image_or_tensor(image: Any) -> Image.Image | Tensor:
@@ -140,6 +166,8 @@ def _image_or_tensor(image: Any) -> Image.Image | Tensor:
         )
     if is_bytes:
         return Image.fromarray(values.expand(3, -1, -1).permute(1, 2, 0).numpy())
+    if not values.isfinite().all():
+        raise UnviewableError("it holds NaN or infinite values")
     return values.float()
 
 

@@ -14,6 +14,10 @@ SUFFIXES = frozenset({
 SKETCH_SIDE = 12
 
 
+class UnviewableError(ValueError):
+    """Values that make no picture."""
+
+
 def open_image(file: Path | BinaryIO) -> Image.Image:
     """Open by content, whatever the suffix; but never as PostScript, which is a program."""
     Image.init()
@@ -35,7 +39,7 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
     white = 1.0 if image.mode == "F" else 65535
     if not 0 <= values.min() <= values.max() <= white:
-        raise ValueError(f"its values lie outside 0 to {white:g}, so white is not defined")
+        raise UnviewableError(f"its values lie outside 0 to {white:g}, so white is not defined")
     grey = (values * np.float32(255 / white)).round().astype(np.uint8)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255

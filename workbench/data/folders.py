@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from workbench.data.decoding import SUFFIXES, ImageFile
@@ -41,9 +41,14 @@ def list_unlabelled(root: Path) -> list[Listed]:
     ]
 
 
-def list_folder(root: Path, masks: Path | None) -> tuple[list[Listed], dict[str, str]]:
-    """The labelled images, and those that no class folder holds."""
-    paths = [path for path in image_paths(root) if not (masks and masks in (root / path).parents)]
+def list_folder(
+    root: Path, masks: Path | None, others: Collection[Path]
+) -> tuple[list[Listed], dict[str, str]]:
+    """The labelled images, and those that no class folder holds. `others` have another purpose."""
+    inside = {folder for folder in (masks, *others) if folder and root in folder.parents}
+    paths = [
+        path for path in image_paths(root) if not (inside and inside & {*(root / path).parents})
+    ]
     has_splits = _has_splits(root, paths)
     mask_of = {path.with_suffix(""): masks / path for path in image_paths(masks)} if masks else {}
     depth = 2 if has_splits else 1

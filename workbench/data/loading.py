@@ -44,13 +44,16 @@ def load_data(
     stated = None if mean is None or std is None else (per_channel(mean), per_channel(std))
     names = None if classes is None else class_names(classes)
 
+    further = [unlabelled, *(domains or {}).values()]
+    others = [_existing(one) for one in further if isinstance(one, str | os.PathLike)]
+
     def read(part: Any, mask_folder: PathLike | None = None) -> Data:
-        return _read(part, names, stated, mask_folder)
+        return _read(part, names, stated, mask_folder, others)
 
     if isinstance(source, Mapping):
         if masks is not None:
             raise WorkbenchError("masks= fits one folder; give it to load_data for each split.")
-        data = _joined([_as_split(read(part), name) for name, part in source.items()])
+        data = _joined([_one_split(read(part), name) for name, part in source.items()])
     else:
         data = read(source, masks)
     if split is not None:
@@ -65,6 +68,10 @@ def load_data(
         skipped = {f"{name}: {path}": reason for path, reason in other.skipped.items()}
         data = replace(
             data, domains=data.domains | {name: other.val}, skipped=data.skipped | skipped
+        )
+    if stated is not None and not any(sample.cropped for sample in data.samples()):
+        raise WorkbenchError(
+            "Only a dataset's tensors have a mean= and std=; give those to load_model."
         )
     _check_classes(data)
     return data
@@ -88,7 +95,8 @@ def _read(
     source: Any,
     classes: Sequence[str] | None,
     normalisation: Normalisation | None,
-    masks: PathLike | None,
+    masks: PathLike | None = None,
+    others: Sequence[Path] = (),
 ) -> Data:
     is_path = isinstance(source, str | os.PathLike)
     if masks is not None and not (is_path and _existing(source).is_dir()):
@@ -104,11 +112,9 @@ def _read(
                 "or a map-style dataset (for a DataLoader, its .dataset)."
             )
         return read_dataset(source, classes, normalisation)
-    if normalisation is not None:
-        raise WorkbenchError("Image files have no mean= or std=; give those to load_model.")
     path = _existing(source)
     if path.is_dir():
-        listed, strays = list_folder(path, None if masks is None else _existing(masks))
+        listed, strays = list_folder(path, None if masks is None else _existing(masks), others)
     else:
         listed, strays = list_manifest(path), {}
     labels = sorted({entry.label for entry in listed if entry.label is not None})
@@ -131,7 +137,7 @@ def _read_unlabelled(source: Any, normalisation: Normalisation | None) -> Data:
         splits, skipped = inspect(list_unlabelled(path), path)
         samples = tuple(splits.get("train", ()))
     else:
-        data = _read(source, None, normalisation, None)
+        data = _read(source, None, normalisation)
         samples, skipped = tuple(replace(one, label=None) for one in data.samples()), data.skipped
     if not samples:
         raise WorkbenchError("unlabelled= holds no readable images; give a folder that has some.")
@@ -149,6 +155,19 @@ def _as_split(data: Data, name: str) -> Data:
     return replace(data, **parts)
 
 
+def _one_split(data: Data, name: str) -> Data:
+    """Of a source that has splits of its own, only the one that is asked for."""
+    own = [split for split in SPLITS if any(one.label for one in getattr(data, split))]
+    if len(own) > 1 and (wanted := split_named(name)):
+        if wanted not in own:
+            raise WorkbenchError(
+                f"{data.name!r} has the splits {listing(own)} but no {wanted}; name one of its folders."
+            )
+        dropped: dict[str, Any] = {split: () for split in SPLITS if split != wanted}
+        data = replace(data, **dropped)
+    return _as_split(data, name)
+
+
 def _joined(sources: list[Data]) -> Data:
     """Labels go by name, so a split may lack a class."""
     if not sources:
@@ -160,8 +179,11 @@ def _joined(sources: list[Data]) -> Data:
     parts: dict[str, Any] = {
         split: sum((getattr(data, split) for data in sources), ()) for split in SPLITS
     }
+    evaluated = max(sources, key=lambda data: (data.normalisation is not None, bool(data.val)))
     return replace(
         widest,
+        normalisation=evaluated.normalisation,
+        opaque=any(data.opaque for data in sources),
         skipped={f"{d.name}/{path}": why for d in sources for path, why in d.skipped.items()},
         notes=tuple(dict.fromkeys(note for data in sources for note in data.notes)),
         **parts,

@@ -58,8 +58,8 @@ class Data:
 
     name: str
     classes: tuple[str, ...]
-    order: Literal["stated", "numbered", "sorted"] = "sorted"
-    """What ordered `classes`: the user, labels that are indices, or the alphabet."""
+    order: Literal["stated", "numbered", "sorted", "borrowed"] = "sorted"
+    """What ordered `classes`: the user, labels that are indices, the alphabet, or a model."""
     train: tuple[Sample, ...] = ()
     """Includes the images without a label."""
     val: tuple[Sample, ...] = ()
@@ -72,6 +72,9 @@ class Data:
     notes: tuple[str, ...] = ()
     normalisation: Normalisation | None = None
     """Set for a dataset of tensors: what a model that states none was trained on."""
+
+    opaque: bool = False
+    """Whether those tensors are normalised by figures that nobody stated."""
 
     def parts(self) -> dict[str, tuple[Sample, ...]]:
         return {name: part for name in (*SPLITS, "unsplit") if (part := getattr(self, name))}

@@ -66,7 +66,7 @@ def describe(transform: Transform) -> Transformed:
     def shares(resized: range) -> list[float]:
         return [side / (length + 1e-6) for length in resized if length >= side]
 
-    coarse = shares(range(side, side * 3 // 2 + 1, stride))
+    coarse = shares(range(side, 2 * side + 1, stride))
     guesses = varied(colours, crop_mode=["center", "squash"], crop_pct=coarse)
     best = min(guesses + varied(colours, crop_mode=["border"], fill=[fill]), key=error)
     resized = round(side / best.crop_pct)
@@ -78,8 +78,8 @@ def describe(transform: Transform) -> Transformed:
     shift = ((wanted - wanted.roll(1, -1)) * scale).abs().mean().item()
     if error(best) > max(TOLERANCE, shift):
         raise WorkbenchError(
-            "The transform does more than resize, crop or pad, and normalise, so heatmaps could "
-            "not be placed on the photo; apply its other steps in a Dataset instead."
+            "The transform does more than resize, then crop the centre (to half or more) or pad to "
+            "shape, and normalise, so heatmaps could not be placed; apply it in a Dataset instead."
         )
     digest = hashlib.sha256(wanted.numpy().tobytes()).hexdigest()
     return Transformed(**best.model_dump(), transform=transform, digest=digest)

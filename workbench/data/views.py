@@ -21,10 +21,16 @@ class View:
 
 
 def training_view(
-    sample: Sample, student: Preprocessing, seed: int, epoch: int, smallest_crop: float, flip: bool
+    sample: Sample,
+    student: Preprocessing,
+    seed: int,
+    epoch: int,
+    smallest_crop: float,
+    flip: bool,
+    number: int = 0,
 ) -> View:
-    """A random crop in the proportions that the student is evaluated in."""
-    draw = Random(f"{seed} {sample.digest} {epoch}")
+    """A random crop in the proportions that the student is evaluated in; `number` gives others."""
+    draw = Random(f"{seed} {sample.digest} {epoch} {number}")
     left, top, right, bottom = student.box(sample)
     zoom = draw.uniform(smallest_crop, 1) ** 0.5 / (1 if sample.cropped else student.crop_pct)
     width, height = (right - left) * zoom, (bottom - top) * zoom
@@ -36,6 +42,23 @@ def batch_order(count: int, batch_size: int, seed: int, epoch: int) -> list[np.n
     """Batches of nearly equal size, so that batch norm never meets a last batch of one."""
     order = np.random.default_rng([seed, epoch]).permutation(count)
     return np.array_split(order, max(1, min(-(-count // batch_size), count // 2)))
+
+
+def diversified(
+    order: list[np.ndarray], labels: np.ndarray, seed: int, epoch: int
+) -> list[np.ndarray]:
+    """Each batch with images added until it has three classes, or all if there are fewer."""
+    draw, classes = np.random.default_rng([seed, epoch, 1]), np.unique(labels[labels >= 0])
+    filled = []
+    for rows in order:
+        absent = np.setdiff1d(classes, labels[rows])
+        lacking = max(0, min(3, len(classes)) - (len(classes) - len(absent)))
+        added = [
+            draw.choice(np.flatnonzero(labels == label))
+            for label in draw.permutation(absent)[:lacking]
+        ]
+        filled.append(np.array([*rows, *added]))
+    return filled
 
 
 def viewed(pictures: Sequence[Picture], views: Sequence[View], model: Preprocessing) -> Tensor:

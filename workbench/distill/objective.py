@@ -1,103 +1,154 @@
 """A recipe's loss."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from workbench.distill.hints import HINT_METHODS, HintLoss
-from workbench.distill.recipe import Recipe
-from workbench.errors import WorkbenchError
-from workbench.formulas.distributions import kl_divergence, log_soft_labels
-from workbench.measure.gradients import TASK, task_loss, unfrozen
-from workbench.measure.passes import Outputs, observe, observe_frozen
+from workbench.distill.hints.base import on_one_grid
+from workbench.distill.losses import SOFT_LOSSES
+from workbench.distill.readings import Pair, Pass, Tap, known_or_predicted
+from workbench.distill.schedules import Phase, phase_at
+from workbench.distill.soft_targets import SoftTargets
+from workbench.errors import WorkbenchError, first_line
+from workbench.measure.gradients import TASK, unfrozen
 from workbench.models.classifier import Classifier
+from workbench.names import STUDENT
 
 SOFT, HINT = "soft", "hint"
 CALIBRATION_IMAGES = 32
 
 
-def soft_label_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
-    """T² · KL(teacher‖student), averaged over images. T² keeps its gradient's size as T changes."""
-    log_p, log_q = log_soft_labels(teacher, temperature), log_soft_labels(student, temperature)
-    return temperature**2 * kl_divergence(log_p, log_q).mean()
+@dataclass(frozen=True)
+class Lesson:
+    """A batch, and all that the student is told about it."""
+
+    inputs: Tensor
+    labels: Tensor
+    """Each image's class, or −1."""
+    label_weights: Tensor
+    """Images × classes; the task loss is the mean cross-entropy against its rows."""
+    logits: Tensor | None = None
+    """Teachers × views × images × classes."""
+    readings: Mapping[Tap, Tensor] | None = None
+
+
+def label_weights(labels: Tensor, class_count: int) -> Tensor:
+    """Rows that make a mean over all the images a mean over those with a label."""
+    rows = functional.one_hot(labels + 1, class_count + 1)[:, 1:].float()
+    return rows * len(labels) / rows.sum().clamp_min(1)
 
 
 class Objective(nn.Module):
-    def __init__(self, recipe: Recipe, teacher: Classifier, student: Classifier) -> None:
+    scales: Tensor
+    """What makes a hint of weight 1 pull as hard as the other terms."""
+
+    def __init__(self, soft: SoftTargets, pairs: Sequence[Pair]) -> None:
         super().__init__()
-        self.recipe, self.teacher, self.student = recipe, teacher, student
-        self.teacher_layers = [teacher.anatomy[hint.teacher_layer] for hint in recipe.hints]
-        self.student_layers = [student.anatomy[hint.student_layer] for hint in recipe.hints]
-        self.hints: dict[str, HintLoss] = {}
-        for hint, theirs, ours in zip(
-            recipe.hints, self.teacher_layers, self.student_layers, strict=True
-        ):
-            method = HINT_METHODS[hint.method]
-            if method.compares_positions and 1 in (theirs.cells, ours.cells):
-                raise WorkbenchError(
-                    f"The hint {hint.title} compares positions, but one of its layers has only "
-                    "one; choose an earlier layer, or the method 'fitnet'."
-                )
-            with torch.random.fork_rng(devices=[]):
-                self.hints[hint.title] = method(ours.channels, theirs.channels).to(student.device)
-        self.projectors = nn.ModuleList(self.hints.values())
-        self.scales = dict.fromkeys(self.hints, 1.0)
+        self.recipe, self.soft, self.pairs = soft.recipe, soft, pairs
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.recipe.seed)
+            self.hints = [_built(pair) for pair in pairs]
+        self._trained_hints = nn.ModuleList(self.hints)
+        self.register_buffer("scales", torch.ones(len(pairs)))
 
-    def observe(self, teacher_inputs: Tensor, student_inputs: Tensor) -> tuple[Outputs, Outputs]:
-        """The teacher's outputs, without a graph, and the student's."""
-        theirs = observe_frozen(self.teacher, teacher_inputs, self.teacher_layers)
-        return theirs, observe(self.student, student_inputs, self.student_layers)
-
-    def terms(self, teacher: Outputs, student: Outputs, labels: Tensor) -> dict[str, Tensor]:
+    def terms(
+        self, student: Classifier, lesson: Lesson, temperature: float | None
+    ) -> dict[str, Tensor]:
         """Each loss by name, before any weight or scale."""
-        terms = {
-            TASK: task_loss(student.logits, labels.to(student.logits.device)),
-            SOFT: soft_label_loss(student.logits, teacher.logits, self.recipe.temperature),
-        }
-        for (title, hint), grids in zip(
-            self.hints.items(), self._grids(teacher, student), strict=True
-        ):
-            terms[title] = hint(*grids)
+        return self._terms(*self._run(student, lesson), lesson, temperature)
+
+    def hint_total(self, terms: Mapping[str, Tensor]) -> Tensor:
+        weighted = [pair.hint.weight * terms[pair.hint.title] for pair in self.pairs]
+        return torch.stack(weighted) @ self.scales
+
+    def total(self, terms: Mapping[str, Tensor], phase: Phase) -> Tensor:
+        """A term of weight 0 is left out, so that what only it reaches takes no step."""
+        weights = {TASK: phase.task_weight, SOFT: phase.soft_weight, HINT: phase.hint_weight}
+        parts = {**terms, HINT: self.hint_total(terms)} if self.pairs else terms
+        weighted = [
+            weight * parts[name] for name, weight in weights.items() if weight and name in parts
+        ]
+        return torch.stack(weighted).sum()
+
+    def calibrate(self, student: Classifier, lesson: Lesson) -> None:
+        """Fit the projectors, then scale each hint's gradient to the size of the other terms'."""
+        self.to(student.device).eval()
+        if not self.pairs:
+            return
+        with unfrozen(student.network) as parameters:
+            logits, grids = self._run(student, lesson)
+            for hint, (ours, theirs) in zip(self.hints, grids, strict=True):
+                hint.fit(ours.detach(), theirs)
+            temperature = phase_at(self.recipe, 0, self.soft.purity).temperature
+            terms = self._terms(logits, grids, lesson, temperature)
+            outputs = self.recipe.task_weight * terms[TASK] + self.recipe.soft_weight * terms.get(
+                SOFT, 0
+            )
+            others = _gradient_norm(outputs, parameters) or 1.0
+            pulls = [_gradient_norm(terms[pair.hint.title], parameters) for pair in self.pairs]
+        # A layer that already matches has no pull to scale; rounding must not be blown up.
+        scales = [others / pull if pull > 1e-6 * others else 1.0 for pull in pulls]
+        self.scales.copy_(torch.tensor(scales))
+
+    def _run(
+        self, student: Classifier, lesson: Lesson
+    ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """The student's logits, and each hint's two grids."""
+        taps = [tap for pair in self.pairs for tap in (pair.source, pair.student)]
+        ours = Pass(student, lesson.inputs, [tap for tap in taps if tap.model == STUDENT])
+        grids = []
+        for pair, hint in zip(self.pairs, self.hints, strict=True):
+            if lesson.logits is None or lesson.readings is None or pair.source.model == STUDENT:
+                classes = known_or_predicted(lesson.labels, ours.logits)
+                source = ours.read(pair.source, classes).detach()
+            else:
+                logits = lesson.logits[self.recipe.teachers.index(pair.source.model), 0]
+                classes = known_or_predicted(lesson.labels, logits)
+                source = lesson.readings[pair.source]
+            both = (ours.read(pair.student, classes), source)
+            grids.append(on_one_grid(*both) if hint.shares_grid else both)
+        return ours.logits, grids
+
+    def _terms(
+        self,
+        logits: Tensor,
+        grids: Sequence[tuple[Tensor, Tensor]],
+        lesson: Lesson,
+        temperature: float | None,
+    ) -> dict[str, Tensor]:
+        terms = {TASK: functional.cross_entropy(logits, lesson.label_weights.to(logits.device))}
+        if lesson.logits is not None:
+            at = self.soft.temperatures(lesson.logits, temperature)
+            log_p, log_q = self.soft.teacher(lesson.logits, at), self.soft.student(logits, at)
+            classes = known_or_predicted(lesson.labels, log_p)
+            losses = SOFT_LOSSES[self.recipe.soft_loss].function(log_q, log_p, classes)
+            _check_shape(self.recipe.soft_loss, losses, (), (len(logits),))
+            terms[SOFT] = (at[:, 0].square() * losses).mean()  # T² keeps the gradient's size
+        for pair, hint, both in zip(self.pairs, self.hints, grids, strict=True):
+            terms[pair.hint.title] = hint(*both)
+            _check_shape(pair.hint.method, terms[pair.hint.title], ())
         return terms
 
-    def hint_total(self, terms: dict[str, Tensor]) -> Tensor | float:
-        return sum(
-            hint.weight * self.scales[hint.title] * terms[hint.title] for hint in self.recipe.hints
-        )
 
-    def total(self, terms: dict[str, Tensor]) -> Tensor:
-        return self._output_total(terms) + self.recipe.hint_weight * self.hint_total(terms)
+def _built(pair: Pair) -> HintLoss:
+    method = HINT_METHODS[pair.hint.method]
+    try:
+        return method(pair.student.channels, pair.source.channels, **pair.hint.options)
+    except (TypeError, ValueError) as error:
+        raise WorkbenchError(
+            f"The hint {pair.hint.title} can't be built ({first_line(error)}); check its options."
+        ) from None
 
-    def calibrate(self, teacher_inputs: Tensor, student_inputs: Tensor, labels: Tensor) -> None:
-        """Fit the projectors, then scale each hint's gradient to the size of the other terms'."""
-        self.eval()
-        if not self.hints:
-            return
-        with unfrozen(self.student.network) as parameters:
-            teacher, student = self.observe(teacher_inputs, student_inputs)
-            for hint, (ours, theirs) in zip(
-                self.hints.values(), self._grids(teacher, student), strict=True
-            ):
-                hint.fit(ours.detach(), theirs)
-            terms = self.terms(teacher, student, labels.clone())
-            others = _gradient_norm(self._output_total(terms), parameters) or 1.0
-            for title in self.hints:
-                pull = _gradient_norm(terms[title], parameters)
-                # A layer that already matches has no pull to scale; rounding must not be blown up.
-                self.scales[title] = others / pull if pull > 1e-6 * others else 1.0
 
-    def _output_total(self, terms: dict[str, Tensor]) -> Tensor:
-        return self.recipe.soft_weight * terms[SOFT] + self.recipe.task_weight * terms[TASK]
-
-    def _grids(self, teacher: Outputs, student: Outputs) -> list[tuple[Tensor, Tensor]]:
-        return [
-            (
-                ours.as_grid(student.features[ours.path]),
-                theirs.as_grid(teacher.features[theirs.path]),
-            )
-            for ours, theirs in zip(self.student_layers, self.teacher_layers, strict=True)
-        ]
+def _check_shape(method: str, loss: object, *allowed: tuple[int, ...]) -> None:
+    if not isinstance(loss, Tensor) or tuple(loss.shape) not in allowed:
+        found = f"the shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else "no tensor"
+        wanted = "one number per image" if len(allowed) > 1 else "one number"
+        raise WorkbenchError(f"{method!r} returned {found}; make it return a tensor of {wanted}.")
 
 
 def _gradient_norm(loss: Tensor, parameters: Sequence[Tensor]) -> float:

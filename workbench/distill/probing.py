@@ -1,14 +1,18 @@
 """The gradients that a recipe's losses would give the student, before any training."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from workbench.data.samples import Picture
-from workbench.data.views import View, viewed
-from workbench.distill.objective import CALIBRATION_IMAGES, HINT, SOFT, Objective
+from workbench.distill.custom import revisions
+from workbench.distill.hints import HINT_METHODS
+from workbench.distill.job import Plan, soft_targets
+from workbench.distill.losses import SOFT_LOSSES
+from workbench.distill.objective import CALIBRATION_IMAGES, HINT, SOFT, Lesson, Objective
+from workbench.distill.readings import pairs_of
 from workbench.distill.recipe import Recipe
+from workbench.distill.schedules import phase_at
 from workbench.distill.suggestion import completed, suggested_recipe
+from workbench.distill.teaching import held_out_lesson
 from workbench.errors import WorkbenchError, unknown
 from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
@@ -16,9 +20,18 @@ from workbench.measure.gradients import TASK, sampled_rows, statistics, task_sta
 from workbench.models.taps import differentiable
 from workbench.names import STUDENT
 
+BATCH_IMAGES = 8
+LOSS_SETTINGS = {
+    "teachers", "mixing", "consensus_strength", "soft_loss", "standardise", "temperature",
+    "temperature_schedule", "hints", "soft_weight", "task_weight",
+}  # fmt: skip
+
 
 def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | None) -> Arrays:
-    """Gradient statistics that include `loss`; the soft-label and hint losses share one pass."""
+    """Gradient statistics that include `loss`; the soft-label and hint losses share one pass.
+
+    A loss that is defined on a batch has its variance across batches of eight.
+    """
     if loss == TASK:
         return task_statistics(evidence, name)
     if loss not in (SOFT, HINT):
@@ -30,46 +43,55 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
         raise WorkbenchError(
             "The recipe has no hints; add one with wb.Recipe(hints=[wb.Hint(...)])."
         )
-    teacher = evidence.teacher(recipe.teacher)
+    if loss == SOFT and not recipe.uses_teachers:
+        raise WorkbenchError("The recipe uses no teacher; give soft_weight a value above 0.")
     if evidence.model(name) is not evidence.model(STUDENT):
         raise WorkbenchError(
             f"Only the student has a {loss} loss; for {name}, ask for loss='task'."
         )
+    per_image = {
+        SOFT: SOFT_LOSSES[recipe.soft_loss].per_image,
+        HINT: all(HINT_METHODS[hint.method].per_image for hint in recipe.hints),
+    }
     rows = sampled_rows(evidence)
-
-    def batch(rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        photos = evidence.photos(rows)
-        return (
-            _teacher_inputs(evidence, teacher, rows, photos),
-            evidence.inputs(STUDENT, rows),
-            torch.tensor(evidence.labels[rows]),
+    size = 1 if per_image[loss] else min(BATCH_IMAGES, len(rows) // 2)
+    if size == 1 and not per_image[loss]:
+        raise WorkbenchError(
+            f"This {loss} loss compares images, so it needs four or more; add some."
         )
+    units = rows[: len(rows) // size * size].reshape(-1, size)
 
     def measure() -> Arrays:
-        with differentiable():
-            objective = Objective(recipe, evidence.model(teacher), evidence.model(STUDENT))
-            objective.calibrate(*batch(rows[:CALIBRATION_IMAGES]))
+        plan, student = Plan(recipe, pairs_of(recipe, evidence.model)), evidence.model(STUDENT)
+        soft = soft_targets(evidence, recipe)
+        temperature = phase_at(recipe, 0, soft.purity).temperature
 
-        def losses(row: int) -> dict[str, Tensor]:
-            theirs, ours, label = batch(np.array([row]))
-            terms = objective.terms(*objective.observe(theirs, ours), label)
-            hint = objective.hint_total(terms)
-            return {TASK: terms[TASK], SOFT: terms[SOFT]} | (
-                {HINT: hint} if isinstance(hint, Tensor) else {}
+        def lesson(rows: np.ndarray) -> Lesson:
+            samples = [evidence.samples[row] for row in rows]
+            return held_out_lesson(
+                plan, evidence.model, samples, evidence.labels[rows], evidence.pictures
             )
 
-        return statistics(evidence.model(STUDENT), rows, losses)
+        with differentiable():
+            objective = Objective(soft, plan.pairs)
+            if plan.pairs:
+                objective.calibrate(student, lesson(rows[:CALIBRATION_IMAGES]))
 
-    settings = recipe.model_dump(include={"temperature", "hints", "soft_weight", "task_weight"})
-    return evidence.remember("loss gradients", [teacher, STUDENT], (len(rows), settings), measure)
+        def losses(rows: np.ndarray) -> dict[str, Tensor]:
+            terms = objective.terms(student, lesson(rows), temperature)
+            if plan.pairs:
+                terms[HINT] = objective.hint_total(terms)
+            return {
+                name: term
+                for name, term in terms.items()
+                if name == TASK or per_image.get(name) == per_image[loss]
+            }
 
+        return statistics(student, units, losses)
 
-def _teacher_inputs(
-    evidence: Evidence, teacher: str, rows: np.ndarray, photos: list[Picture]
-) -> Tensor:
-    """As in training, the teacher sees the student's crop, so that their grids line up."""
-    boxes = evidence.boxes[STUDENT][rows]
-    if np.array_equal(boxes, evidence.boxes[teacher][rows]):
-        return evidence.inputs(teacher, rows)
-    views = [View(tuple(box), mirrored=False) for box in boxes]
-    return viewed(photos, views, evidence.model(teacher).preprocessing)
+    # A user's own method may be redefined under the same name.
+    custom = [revisions[one] for one in (recipe.soft_loss, *(hint.method for hint in recipe.hints))]
+    settings = (units.shape, recipe.model_dump(include=LOSS_SETTINGS), custom)
+    return evidence.remember(
+        "loss gradients", [*recipe.teachers, STUDENT], settings, measure, disk=not any(custom)
+    )

@@ -1,86 +1,156 @@
 """Everything that decides a run, validated once."""
 
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+import tomli_w
+from pydantic import Field, field_validator, model_validator
 
 from workbench.distill.hints import HINT_METHODS
-from workbench.errors import invalid, unknown
+from workbench.distill.losses import SOFT_LOSSES
+from workbench.distill.settings import Settings
+from workbench.errors import unknown
+from workbench.files import PathLike, read_toml, write_new
+from workbench.names import STUDENT
+
+FORMAT_VERSION = 1
 
 
-class _Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    def __init__(self, **settings: Any) -> None:
-        try:
-            super().__init__(**settings)
-        except ValidationError as error:
-            raise invalid(f"The {type(self).__name__.lower()}", error) from None
-
-    def but(self, **changes: Any) -> Self:
-        """A copy with these settings changed."""
-        return type(self)(**dict(self) | changes)
-
-    def __str__(self) -> str:
-        return repr(self)
-
-    def __repr__(self) -> str:
-        """The call that builds it, without the settings that have their default."""
-        fields = type(self).model_fields
-        shown = {
-            key: list(value) if isinstance(value, tuple) else value
-            for key, value in self
-            if value != fields[key].default
-        }
-        arguments = ", ".join(f"{key}={value!r}" for key, value in shown.items())
-        return f"wb.{type(self).__name__}({arguments})"
-
-
-class Hint(_Settings):
-    """Pull one layer of the student toward one layer of the teacher, both named by module path."""
+class Hint(Settings):
+    """Pull one layer of the student toward one layer of a teacher, both named by module path."""
 
     teacher_layer: str
     student_layer: str
     method: str = "attention"
     weight: float = Field(default=1.0, gt=0)
     """At 1, it pulls as hard at the start as the soft-label and task losses together."""
+    teacher: str | None = None
+    """By default the recipe's first. "student" makes a self-hint, from a shallower layer."""
+    pooled: bool = False
+    """Compare one vector per image: the class token, or else the mean over the grid."""
+    options: dict[str, float] = Field(default={})
+    """The method's own, such as {"sigmoid": 0.7} for "masked"."""
 
-    @field_validator("method")
-    @classmethod
-    def _is_registered(cls, method: str) -> str:
-        if method not in HINT_METHODS:
-            raise unknown("hint method", method, HINT_METHODS)
-        return method
+    @model_validator(mode="after")
+    def _suits_its_method(self) -> Self:
+        if self.method not in HINT_METHODS:
+            raise unknown("hint method", self.method, HINT_METHODS)
+        if self.pooled and HINT_METHODS[self.method].compares_positions:
+            raise ValueError(f"{self.method!r} compares positions, so it can't be pooled")
+        return self
 
     @property
     def title(self) -> str:
-        return f"{self.method} {self.teacher_layer} → {self.student_layer}"
+        method = f"pooled {self.method}" if self.pooled else self.method
+        source = f"{self.teacher}:{self.teacher_layer}" if self.teacher else self.teacher_layer
+        return f"{method} {source} → {self.student_layer}"
+
+    @property
+    def is_spatial(self) -> bool:
+        return HINT_METHODS[self.method].shares_grid and not self.pooled
 
 
-class Recipe(_Settings):
+class Recipe(Settings):
     """Loss = soft_weight · soft labels + hint_weight · hints + task_weight · labels."""
 
-    teacher: str | None = None
+    teachers: tuple[str, ...] = ()
     """By default, the study's first."""
+    mixing: Literal["mean", "consensus"] = "mean"
+    consensus_strength: float = Field(default=10.0, ge=0)
+    teacher_views: int = Field(default=1, ge=1, le=20)
+    """Average the soft labels over this many views, of which the student's is one."""
+
+    soft_loss: str = "kd"
+    standardise: bool = False
     temperature: float = Field(default=4.0, gt=0)
+    temperature_schedule: Literal["constant", "staged", "per-sample"] = "constant"
     hints: tuple[Hint, ...] = ()
+
     soft_weight: float = Field(default=0.9, ge=0)
     hint_weight: float = Field(default=1.0, ge=0)
     task_weight: float = Field(default=0.1, ge=0)
+    weight_schedule: Literal["constant", "confidence", "feedback", "four-stage"] = "constant"
+
+    afresh: bool = False
+    """Start from random weights, not from the student's."""
     epochs: int = Field(default=5, ge=1)
     batch_size: int = Field(default=32, ge=2)
     learning_rate: float | None = Field(default=None, gt=0)
-    """AdamW's peak rate; by default, chosen from the student's size and its gap to the teacher."""
+    """AdamW's peak rate; by default, chosen from the student's size and its gap to the teachers."""
     weight_decay: float = Field(default=0.01, ge=0)
+    clip_norm: float | None = Field(default=None, gt=0)
+    kl_early_stop: bool = False
+    plateau_rule: bool = False
+
     smallest_crop: float = Field(default=0.8, ge=0.05, le=1)
     """Views are random crops of between this share of the picture and all of it."""
     flip: bool = True
+    mixup: float = Field(default=0.0, ge=0)
+    """The α of the Beta distribution that mixes pairs of images; 0 is off."""
+    diverse_batches: bool = False
     seed: int = Field(default=0, ge=0, lt=2**31)
 
+    @field_validator("teachers", "hints", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str | Hint) else given
+
     @model_validator(mode="after")
-    def _teaches_something(self) -> Self:
-        if not (self.soft_weight or self.task_weight or (self.hint_weight and self.hints)):
-            raise ValueError("every loss has weight 0, so nothing would be learnt")
-        if len({hint.title for hint in self.hints}) < len(self.hints):
-            raise ValueError("a hint is listed twice; list it once, with a higher weight")
+    def _composes(self) -> Self:
+        if self.soft_loss not in SOFT_LOSSES:
+            raise unknown("soft-label loss", self.soft_loss, SOFT_LOSSES)
+        spatial = next((hint.title for hint in self.hints if hint.is_spatial), None)
+        faults = {
+            "every loss has weight 0, so nothing would be learnt": not (
+                self.uses_soft_labels or self.task_weight or (self.hint_weight and self.hints)
+            ),
+            "a hint is listed twice; list it once, with a higher weight": (
+                len({hint.title for hint in self.hints}) < len(self.hints)
+            ),
+            "a teacher is listed twice": len(set(self.teachers)) < len(self.teachers),
+            f"MixUp lays two pictures over each other, so it can't go with the spatial hint "
+            f"{spatial}; pool the hint, use 'cka', or set mixup=0": self.mixup and spatial,
+            "the plateau rule watches the hint loss, so it needs a hint": (
+                self.plateau_rule and not self.hints
+            ),
+            "the KL early stop acts only while soft labels have weight": (
+                self.kl_early_stop and not self.uses_soft_labels
+            ),
+            "diverse batches hold three classes, so batch_size must be 3 or more": (
+                self.diverse_batches and self.batch_size < 3
+            ),
+        }
+        if fault := next((fault for fault, applies in faults.items() if applies), None):
+            raise ValueError(fault)
         return self
+
+    @property
+    def uses_soft_labels(self) -> bool:
+        return self.soft_weight > 0 or self.weight_schedule != "constant"
+
+    @property
+    def uses_teachers(self) -> bool:
+        return self.uses_soft_labels or any(hint.teacher != STUDENT for hint in self.hints)
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """From a TOML file."""
+        stored = read_toml(Path(path).expanduser(), FORMAT_VERSION)
+        return cls(**{key: value for key, value in stored.items() if key != "format_version"})
+
+    def to_toml(self) -> str:
+        """With the defaults written out, so that the file means the same if they change."""
+        settings = self.model_dump(exclude_none=True)
+        return tomli_w.dumps({"format_version": FORMAT_VERSION} | settings)
+
+    def save(self, path: PathLike) -> None:
+        """As a TOML file. A different file of that name is never replaced."""
+        write_new(Path(path).expanduser(), self.to_toml().encode())
+
+    @classmethod
+    def as_stored(cls, settings: dict[str, Any]) -> Self:
+        """A run's recipe, unchecked, since its custom methods may not be registered here."""
+        hints = tuple(Hint.model_construct(**hint) for hint in settings["hints"])
+        return cls.model_construct(
+            **settings | {"hints": hints, "teachers": tuple(settings["teachers"])}
+        )

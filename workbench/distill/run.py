@@ -1,6 +1,8 @@
 """A run, going or ended, as its folder tells it."""
 
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from workbench.models.model import Model
 from workbench.progress import progress
 
 POLL_SECONDS = 0.2
+INTERRUPTED = "The run was cut off, by a killed process or a full disk; resume it."
 ARMS = {
     "teacher": "teacher",
     "start": "student before",
@@ -36,17 +39,17 @@ class Outcome:
     @property
     def accuracy(self) -> float:
         """On validation."""
-        return float(self._hits("val")[self.arm].mean())
+        return float(self.hits("val")[self.arm].mean())
 
     @property
     def test_accuracy(self) -> float | None:
         """None where the data has no test split."""
-        hits = self._hits("test")
+        hits = self.hits("test")
         return None if hits.empty else float(hits[self.arm].mean())
 
     @property
     def student(self) -> Model:
-        self._hits("val")
+        self.hits("val")
         file = self.folder.weights(self.arm)
         note = f"The {ARMS[self.arm]} of the run {self.folder.path.name}."
         if self.start is None:
@@ -58,7 +61,8 @@ class Outcome:
         preprocessing = live if is_same else trained.preprocessing
         return trained.revised(origin=self.start.spec.origin, preprocessing=preprocessing)
 
-    def _hits(self, split: str) -> pd.DataFrame:
+    def hits(self, split: str) -> pd.DataFrame:
+        """Whether teacher, start, control and student get each image of the split right."""
         table = self.folder.table("predictions")
         if table.empty:
             state, message = self.folder.state(), self.folder.record().message
@@ -77,7 +81,7 @@ class Run(Outcome):
 
     @property
     def recipe(self) -> Recipe:
-        return self.folder.record().recipe
+        return Recipe.as_stored(self.folder.record().recipe)
 
     @property
     def state(self) -> State:
@@ -90,17 +94,18 @@ class Run(Outcome):
 
     @property
     def history(self) -> pd.DataFrame:
-        """Validation accuracy, agreement and KL of student and control, from epoch 0."""
+        """From epoch 0, on validation: accuracy, agreement, KL and heatmap agreement."""
         return self.folder.table("history")
 
     @property
     def steps(self) -> pd.DataFrame:
-        """Each loss term before weighting, the total and the gradient norm, per step."""
+        """Per step: each loss term before weighting, T, the weights and the gradient norm."""
         return self.folder.table("steps")
 
     @property
     def progress(self) -> float:
-        return len(self.steps) / self.folder.record().planned_steps
+        steps = self.steps
+        return 0.0 if steps.empty else steps["epoch"].iloc[-1] / self.recipe.epochs
 
     @property
     def has_results(self) -> bool:
@@ -112,27 +117,27 @@ class Run(Outcome):
         columns = {
             name: hits.mean()
             for name, split in (("validation", "val"), ("test", "test"))
-            if not (hits := self._hits(split)).empty
+            if not (hits := self.hits(split)).empty
         }
         return pd.DataFrame(columns).rename(index=ARMS).rename_axis("model")
 
     @property
     def judged_on(self) -> str:
         """The test split where there is one, since recipes are chosen on validation."""
-        return "val" if self._hits("test").empty else "test"
+        return "val" if self.hits("test").empty else "test"
 
     def gain(self, over: str = "control") -> Estimate:
         """Accuracy gained over the "control" or the "start", with a paired 95% interval."""
         if over not in ARMS:
             raise unknown("comparison", over, ("control", "start", "teacher"))
-        hits = self._hits(self.judged_on)
+        hits = self.hits(self.judged_on)
         return paired_difference(hits["student"].to_numpy(), hits[over].to_numpy())
 
     @property
     def verdict(self) -> str:
         gain = self.gain()
         figures = (
-            f"{100 * gain.value:+.1f} points on {len(self._hits(self.judged_on)):,} "
+            f"{100 * gain.value:+.1f} points on {len(self.hits(self.judged_on)):,} "
             f"{self.results.columns[-1]} images "
             f"(95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
         )
@@ -156,23 +161,46 @@ class Run(Outcome):
 
     def wait(self) -> "Run":
         """Block until it ends. Interrupting stops the run too."""
-        try:
-            with progress("Training the student and its control") as report:
-                while self.state == "running":
-                    report(self.progress)
-                    time.sleep(POLL_SECONDS)
-        except KeyboardInterrupt:
-            self.stop()
-            raise
-        if self.state == "failed":
-            raise WorkbenchError(f"{self.folder.record().message} (Run {self.path.name}.)")
+        wait_for([self])
+        if self.state in ("failed", "interrupted"):
+            cause = self.folder.record().message or INTERRUPTED
+            raise WorkbenchError(f"{cause} (Run {self.path.name}.)")
         return self
 
     def __repr__(self) -> str:
         if not self.has_results:
             return f"<Run {self.path.name}: {self.state}, {self.progress:.0%} trained>"
         scores = self.results.rename_axis(None).to_string(float_format="{:.1%}".format)
-        return f"Run {self.path.name}, {self.state}\n{self.verdict}\n\n{scores}"
+        ending = f"{self.state}. {self.folder.record().message}".strip()
+        return f"Run {self.path.name}, {ending}\n{self.verdict}\n\n{scores}"
+
+
+def wait_for(runs: Sequence[Run]) -> None:
+    """Block until all have ended. Interrupting stops them too."""
+    task = (
+        "Training the student and its control" if len(runs) == 1 else f"Training {len(runs)} runs"
+    )
+    going = sorted(runs, key=lambda run: run.folder.record().created)
+    try:
+        with progress(task) as report:
+            for ended, run in enumerate(going):
+                while run.state == "running":
+                    report((ended + run.progress) / len(runs))
+                    time.sleep(POLL_SECONDS)
+    except KeyboardInterrupt:
+        for run in going[::-1]:
+            run.stop()
+        raise
+
+
+def stored_runs(parent: Path, data_digest: str, student: Model | None = None) -> list[Run]:
+    """The readable runs in a folder that used this data, oldest first."""
+    found = []
+    for file in parent.glob("*/run.json"):
+        with suppress(WorkbenchError):
+            if (record := (folder := RunFolder(file.parent)).record()).data_digest == data_digest:
+                found.append((record.created, Run(folder, student)))
+    return [run for _, run in sorted(found, key=lambda pair: pair[0])]
 
 
 def load_run(folder: PathLike, student: Model | None = None) -> Run:

@@ -1,263 +1,194 @@
-"""The training loop. The student and its control take every step side by side, on one batch."""
+"""The training loop."""
 
-import math
+import os
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import pairwise
 
-import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from workbench.data.samples import Data, Sample
-from workbench.data.views import Pictures, batch_order, training_view, viewed
-from workbench.distill.folder import RunFolder, State
-from workbench.distill.objective import CALIBRATION_IMAGES, Objective
-from workbench.distill.recipe import Recipe
-from workbench.errors import WorkbenchError
-from workbench.measure.gradients import task_loss
-from workbench.measure.passes import batches, logit_batches, observe_frozen
-from workbench.measure.scores import fidelity
+from workbench.data.decoding import ImageFile
+from workbench.distill import schedules, team
+from workbench.distill.batches import Batch, Stream, rendered_ahead
+from workbench.distill.control import Control, Course
+from workbench.distill.examination import Examination
+from workbench.distill.folder import Checkpoint, RunFolder, State
+from workbench.distill.job import Materials, Plan
+from workbench.distill.learner import DivergedError, Learner
+from workbench.distill.objective import Objective
+from workbench.distill.soft_targets import SoftTargets
+from workbench.distill.starts import starting_model
+from workbench.distill.teaching import Teaching
 from workbench.models.classifier import Classifier
-from workbench.models.model import Model, copy_of_weights
+from workbench.names import STUDENT
+from workbench.progress import progress
 
-PICTURE_BYTES = 1024**3
-WARM_UP_SHARE = 0.1
 REPORT_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Job:
-    recipe: Recipe
-    data: Data
-    teacher: Model
-    student: Model
-    teacher_logits: np.ndarray
-    student_logits: np.ndarray
-    """Both on validation, as the study measured them."""
-
-
-class DivergedError(Exception):
-    """Names what is no longer finite."""
-
-
-class Learner:
-    """A copy of the student with its optimiser: AdamW, a linear warm-up, then cosine decay."""
-
-    def __init__(
-        self, classifier: Classifier, extra: Iterable[nn.Parameter], recipe: Recipe, steps: int
-    ) -> None:
-        self.classifier, self._steps, self._peak = classifier, steps, recipe.learning_rate or 0.0
-        self._parameters = [*classifier.network.requires_grad_(True).parameters(), *extra]
-        groups = [
-            {
-                "params": [p for p in self._parameters if p.ndim > 1],
-                "weight_decay": recipe.weight_decay,
-            },
-            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self._optimiser = torch.optim.AdamW(groups, fused=True)
-        self.last_good = copy_of_weights(classifier.network)
-
-    def learn(self, loss: Tensor, step: int) -> float:
-        """Takes one step, and gives the gradient's norm."""
-        self._optimiser.zero_grad()
-        loss.backward()
-        norm = nn.utils.get_total_norm(
-            [p.grad for p in self._parameters if p.grad is not None]
-        ).item()
-        if not math.isfinite(norm):
-            raise DivergedError(f"the {self.classifier.name}'s gradient")
-        warm = min(1.0, (step + 1) / (WARM_UP_SHARE * self._steps))
-        for group in self._optimiser.param_groups:
-            group["lr"] = self._peak * warm * (1 + math.cos(math.pi * step / self._steps)) / 2
-        self._optimiser.step()
-        return norm
-
-
 class Training:
-    def __init__(self, job: Job, folder: RunFolder) -> None:
-        self.job, self.recipe, self.folder = job, job.recipe, folder
-        self.pictures = Pictures(PICTURE_BYTES)
-        self.labels = torch.from_numpy(job.data.label_indices(job.data.train))
-        self.teacher = Classifier("teacher", job.teacher)
-        student, control = Classifier("student", job.student), Classifier("control", job.student)
-        self._check_same_code(self.teacher, job.teacher_logits)
-        self._check_same_code(student, job.student_logits)
+    """Every process of a team runs it; only the first touches the folder."""
 
-        self.objective = Objective(self.recipe, self.teacher, student)
-        first = np.concatenate(batch_order(len(self.labels), 2, self.recipe.seed, 0))
-        self.objective.calibrate(*self._batch(first[:CALIBRATION_IMAGES], epoch=0))
-        self.folder.update(hint_scales=self.objective.scales)
-        steps = self.folder.record().planned_steps
-        self.student = Learner(student, self.objective.parameters(), self.recipe, steps)
-        self.control = Learner(control, (), self.recipe, steps)
+    def __init__(self, materials: Materials, plan: Plan, folder: RunFolder) -> None:
+        self.materials, self.recipe, self.folder = materials, plan.recipe, folder
+        self._began = self._next_report = time.monotonic()
+        self.stream, self.teaching = Stream(materials, self.recipe), Teaching(materials, plan)
+        self.examination = Examination(materials, plan)
+        self.soft = SoftTargets.of(self.recipe, materials.logits)
+        start = starting_model(self.stream)
+        student, objective = Classifier(STUDENT, start), Objective(self.soft, plan.pairs)
+        if plan.pairs:
+            objective.calibrate(student, self.teaching.lesson(self.stream.calibration()))
+        self.student = Learner(student, objective)
+        self.control = Control(self.stream, start, self.soft, self.examination)
         self.steps: list[dict[str, float]] = []
         self.history: list[dict[str, float]] = []
-        self._started = self._next_report = time.monotonic()
 
     def run(self) -> None:
-        self._record_epoch(0, [self.job.student_logits] * 2)
+        if checkpoint := team.by_leader(self.folder.checkpoint):
+            self.steps = team.by_leader(lambda: self.folder.table("steps")).to_dict("records")
+            self._began -= checkpoint.history[-1]["seconds"]
+            self._restore(checkpoint)
+        else:
+            self._end_epoch(0, plateaus=0)
+            checkpoint = self._checkpoint()
         state: State = "finished"
         message = ""
         try:
-            for epoch in range(1, self.recipe.epochs + 1):
-                if not self._train_epoch(epoch):
+            while len(self.history) <= self.recipe.epochs:
+                if schedules.stops_early(self.recipe, self.history):
+                    message = (
+                        f"Validation KL stalled, so it ended after epoch {len(self.history) - 1}."
+                    )
+                    break
+                if not self._train_epoch(len(self.history)):
                     state = "stopped"
                     break
+                checkpoint = self._checkpoint()
+                team.by_leader(lambda: self.folder.save_checkpoint(checkpoint))  # noqa: B023
         except DivergedError as error:
             state = "failed"
             message = (
-                f"At step {len(self.steps) + 1}, {error} stopped being finite, so the run ended "
-                f"with the weights of epoch {self.history[-1]['epoch']:g}; lower the learning "
-                "rate or that term's weight."
+                f"At step {len(self.steps) + 1}, {error}. The weights of epoch "
+                f"{len(checkpoint.history) - 1} are kept."
             )
-        self._save()
-        self.folder.update(state=state, message=message)
+            self._restore(checkpoint)
+        self._finish(state, message)
 
     def _train_epoch(self, epoch: int) -> bool:
         """False if it was asked to stop."""
-        for module in (
-            self.student.classifier.network,
-            self.control.classifier.network,
-            self.objective,
-        ):
-            module.train()
-        order = batch_order(len(self.labels), self.recipe.batch_size, self.recipe.seed, epoch)
-        taken = 0
-        while taken < len(order) and not self.folder.stop_request.exists():
-            self._step(order[taken], epoch)
-            taken += 1
-        if taken:
-            self._record_epoch(
-                epoch - 1 + taken / len(order), self._logits_of_learners(self.job.data.val)
-            )
-        return taken == len(order)
+        plateaus = schedules.plateaus(self.recipe, self.history)
+        with progress(f"Epoch {epoch} of {self.recipe.epochs}") as report:
+            for batch in self._batches(epoch, plateaus):
+                if team.by_leader(self.folder.stop_request.exists):
+                    if batch.index:
+                        self._end_epoch(self.steps[-1]["epoch"], plateaus)
+                    return False
+                self._step(batch)
+                report((batch.index + 1) / batch.count)
+        self._end_epoch(epoch, plateaus)
+        return True
 
-    def _step(self, rows: np.ndarray, epoch: int) -> None:
-        teacher_inputs, inputs, labels = self._batch(rows, epoch)
-        step = len(self.steps)
-        self._seed(step)
-        terms = self.objective.terms(*self.objective.observe(teacher_inputs, inputs), labels)
-        values = {name: term.item() for name, term in terms.items()}
-        for name, value in values.items():
-            if not math.isfinite(value):
-                raise DivergedError(f"the {name} loss")
-        total = self.objective.total(terms)
-        norm = self.student.learn(total, step)
-
-        self._seed(step)  # the same dropout
-        control = task_loss(self.control.classifier(inputs), labels.to(total.device))
-        self.control.learn(control, step)
-        self.steps.append(
-            {
-                "step": step + 1,
-                **values,
-                "total": total.item(),
-                "gradient_norm": norm,
-                "control_task": control.item(),
-            }
+    def _batches(self, epoch: int, plateaus: int) -> Iterable[Batch]:
+        batches = self.stream.epoch(epoch, plateaus)
+        # A dataset's items are read under global random seeds, which threads would disturb.
+        are_files = all(isinstance(one.source, ImageFile) for one in self.materials.data.train)
+        if self.student.classifier.device.type == "cpu" or not are_files:
+            return batches
+        return rendered_ahead(
+            batches, [STUDENT, *self.recipe.teachers], min(8, os.cpu_count() or 1)
         )
-        if time.monotonic() > self._next_report:
+
+    def _step(self, batch: Batch) -> None:
+        phase = schedules.phase_at(self.recipe, batch.progress, self.soft.purity, self.history)
+        lesson = self.teaching.lesson(batch)
+        row = {
+            "step": len(self.steps) + 1,
+            "epoch": batch.epoch - 1 + (batch.index + 1) / batch.count,
+        }
+        row |= self.student.learn(batch, lesson, phase) | asdict(phase)
+        if lesson.logits is not None:
+            row["temperature"] = (
+                phase.temperature or self.soft.temperatures(lesson.logits, None).mean().item()
+            )
+        self.control.follow(batch)
+        self.steps.append(row)
+        if time.monotonic() > self._next_report and team.rank() == 0:
             began = time.monotonic()
             self.folder.write_table("steps", pd.DataFrame(self.steps))
             self._next_report = began + max(REPORT_SECONDS, 50 * (time.monotonic() - began))
 
-    def _seed(self, step: int) -> None:
-        seed = self.recipe.seed * 1_000_003 + step
-        torch.default_generator.manual_seed(seed)
-        if self.teacher.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-
-    def _batch(self, rows: np.ndarray, epoch: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The teacher's inputs, the student's, and the labels."""
-        recipe, theirs, ours = (
-            self.recipe,
-            self.job.teacher.preprocessing,
-            self.job.student.preprocessing,
+    def _end_epoch(self, epoch: float, plateaus: int) -> None:
+        logits = self.materials.logits[STUDENT]
+        if epoch or self.recipe.afresh:
+            logits = self.examination.logits(self.student.at_rest(), self.materials.data.val)
+        taken = self.steps[int(self.history[-1]["step"]) :] if self.history else []
+        row = {
+            "epoch": epoch,
+            "step": len(self.steps),
+            **self.examination.scores(self.student, logits),
+        }
+        # The least that each weight was in the epoch: the rules act only while theirs is above 0.
+        row |= {
+            name: min((one[name] for one in taken), default=0)
+            for name in ("soft_weight", "hint_weight")
+        }
+        self.history.append(
+            row | {"plateaus": plateaus, "batch_size": self.stream.batch_size(plateaus)}
         )
-        samples = [self.job.data.train[row] for row in rows]
-        pictures = [self.pictures(sample) for sample in samples]
-        views = [
-            training_view(one, ours, recipe.seed, epoch, recipe.smallest_crop, recipe.flip)
-            for one in samples
+        controls = [self.history[0]["accuracy"], *self.control.accuracies(self._course())]
+        self.history[-1] |= {
+            "control_accuracy": controls[-1],
+            "seconds": time.monotonic() - self._began,
+        }
+        team.by_leader(self._write_tables)
+
+    def _course(self) -> Course:
+        return [
+            (int(after["plateaus"]), int(after["step"] - before["step"]))
+            for before, after in pairwise(self.history)
         ]
-        inputs = viewed(pictures, views, ours)
-        return (
-            inputs if theirs == ours else viewed(pictures, views, theirs),
-            inputs,
-            self.labels[rows],
-        )
 
-    def _logits_of_learners(self, samples: Sequence[Sample]) -> list[np.ndarray]:
-        learners = [self.student.classifier, self.control.classifier]
-        found: list[list[Tensor]] = [[], []]
-        for batch in batches(samples, learners[0].batch_size):
-            inputs = self.job.student.preprocessing([self.pictures(sample) for sample in batch])
-            for learner, parts in zip(learners, found, strict=True):
-                learner.network.eval()
-                parts.append(observe_frozen(learner, inputs).logits.cpu())
-        return [torch.cat(parts).numpy() for parts in found]
+    def _write_tables(self) -> None:
+        for name, rows in (("steps", self.steps), ("history", self.history)):
+            self.folder.write_table(name, pd.DataFrame(rows))
 
-    def _record_epoch(self, epoch: float, logits: list[np.ndarray]) -> None:
-        if not all(np.isfinite(one).all() for one in logits):
-            raise DivergedError("the validation logits")
-        labels = self.job.data.label_indices(self.job.data.val)
-        row = {"epoch": epoch, "step": len(self.steps), "seconds": time.monotonic() - self._started}
-        for prefix, learner, found in zip(
-            ("", "control_"), (self.student, self.control), logits, strict=True
-        ):
-            scores = {
-                "accuracy": (found.argmax(1) == labels).mean(),
-                **fidelity(self.job.teacher_logits, found),
-            }
-            row |= {prefix + name: float(value) for name, value in scores.items()}
-            learner.last_good = copy_of_weights(learner.classifier.network)
-        self.history.append(row)
-        self._validation_logits = logits
-        self.folder.write_table("history", pd.DataFrame(self.history))
+    def _checkpoint(self) -> Checkpoint:
+        states = {"student": self.student.state(), "control": self.control.state()}
+        return Checkpoint(list(self.history), states)
 
-    def _save(self) -> None:
-        self.folder.write_table("steps", pd.DataFrame(self.steps))
-        for learner in (self.student, self.control):
-            classifier = learner.classifier
-            classifier.network.load_state_dict(classifier.network.state_dict() | learner.last_good)
-            classifier.model.revised(head="trained").save(self.folder.weights(classifier.name))
-        job, data = self.job, self.job.data
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        self.history = list(checkpoint.history)
+        del self.steps[int(self.history[-1]["step"]) :]
+        self.student.restore(checkpoint.states["student"])
+        self.control.restore(checkpoint.states.get("control", {}))
+        self.control.accuracies(self._course())
+        team.by_leader(self._write_tables)
+
+    def _finish(self, state: State, message: str) -> None:
+        student, control = self.student.at_rest(), self.control.result(self._course())
         tables = [
-            self._predictions(
-                "val", [job.teacher_logits, job.student_logits, *self._validation_logits]
-            )
+            self.examination.predictions(split, self.examination.answers(student, split), answers)
+            for split, answers in control.answers.items()
+            if len(answers)
         ]
-        if data.test:
-            before = [
-                self._logits(one, data.test)
-                for one in (self.teacher, Classifier("start", job.student))
-            ]
-            tables.append(self._predictions("test", before + self._logits_of_learners(data.test)))
-        self.folder.write_table("predictions", pd.concat(tables))
+        objective = self.student.objective
+        scales = zip(objective.pairs, objective.scales.tolist(), strict=True)
 
-    def _predictions(self, split: str, logits: list[np.ndarray]) -> pd.DataFrame:
-        samples = getattr(self.job.data, split)
-        answers = zip(("teacher", "start", "student", "control"), logits, strict=True)
-        return pd.DataFrame(
-            {
-                "split": split,
-                "path": [sample.name for sample in samples],
-                "label": self.job.data.label_indices(samples),
-                **{name: found.argmax(1) for name, found in answers},
-            }
-        )
+        def save(arm: str, weights: dict[str, Tensor] | None = None) -> None:
+            student.model.revised(head="trained").save(self.folder.weights(arm), weights)
 
-    def _logits(self, classifier: Classifier, samples: Sequence[Sample]) -> np.ndarray:
-        return torch.cat(list(logit_batches(classifier, samples, self.pictures))).numpy()
-
-    def _check_same_code(self, classifier: Classifier, measured: np.ndarray) -> None:
-        """This process imports the user's modules itself, and may hold another version of them."""
-        found = self._logits(classifier, self.job.data.val[:2])
-        if not np.allclose(found, measured[:2], atol=1e-2 * np.abs(measured[:2]).max()):
-            raise WorkbenchError(
-                f"The {classifier.name} no longer gives what the study measured, so its "
-                "code or the images have changed; restart the kernel and make the study again."
+        def write() -> None:
+            save("student")
+            save("control", control.weights)
+            self.folder.write_table("predictions", pd.concat(tables))
+            self.folder.end(
+                state,
+                message=message,
+                hint_scales={pair.hint.title: scale for pair, scale in scales},
+                control_was_reused=control.was_reused,
             )
+
+        team.by_leader(write)

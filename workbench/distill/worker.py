@@ -5,24 +5,24 @@ import signal
 import sys
 import traceback
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+from filelock import BaseFileLock
 from loky import get_reusable_executor
 from loky.process_executor import TerminatedWorkerError
 
-from workbench.data.views import batch_order
-from workbench.distill.folder import Record, RunFolder
-from workbench.distill.objective import Objective
-from workbench.distill.recipe import Recipe
-from workbench.distill.run import Run
-from workbench.distill.suggestion import completed
-from workbench.distill.training import Job, Training
+from workbench.distill.folder import RunFolder
+from workbench.distill.hints import HINT_METHODS
+from workbench.distill.job import Materials, Plan
+from workbench.distill.losses import SOFT_LOSSES
+from workbench.distill.training import Training
 from workbench.errors import WorkbenchError, first_line
-from workbench.measure.evidence import Evidence
-from workbench.names import STUDENT
+from workbench.progress import reporting_to
 
 IDLE_SECONDS = 600
 
@@ -30,7 +30,11 @@ IDLE_SECONDS = 600
 def _executor() -> Any:
     # Interrupting a cell signals every process of the kernel; only Stop should end a run.
     ignore_interrupts = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    return get_reusable_executor(max_workers=1, timeout=IDLE_SECONDS, **ignore_interrupts)
+    # loky would take the pictures that are kept between runs for a leak, and restart the process.
+    settings = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
+    return get_reusable_executor(
+        max_workers=1, timeout=IDLE_SECONDS, env=settings, **ignore_interrupts
+    )
 
 
 def warm_up() -> None:
@@ -42,59 +46,70 @@ def _import_optimisers() -> None:
     import_module("torch._dynamo")  # the first optimiser would, and it takes seconds
 
 
-def start(evidence: Evidence, recipe: Recipe, runs: Path) -> Run:
-    data, recipe = evidence.data, completed(evidence, recipe)
-    if len(data.train) < 2:
+def packed(materials: Materials) -> tuple[bytes, bytes]:
+    """The materials, and the losses and hints as they are registered now."""
+    try:
+        return cloudpickle.dumps(materials), cloudpickle.dumps((SOFT_LOSSES, HINT_METHODS))
+    except Exception as error:
         raise WorkbenchError(
-            "The study has no training images; name them, as in "
-            'wb.load_data({"train": "train/", "val": "held_out/"}).'
-        )
-    names = {"teacher": evidence.teacher(recipe.teacher), "student": STUDENT}
-    teacher, student = (evidence.model(name) for name in names.values())
-    with evidence.lock:
-        Objective(
-            recipe, teacher, student
-        )  # a mistyped layer is refused before anything is written
-        logits = [found["logits"] for found in evidence.surveys(*names.values())]
-        payload = _pickled(Job(recipe, data, teacher.model, student.model, *logits))
-    record = Record(
-        recipe=recipe,
-        data=data.name,
-        classes=data.classes,
-        fingerprints={role: evidence.model(name).fingerprint for role, name in names.items()},
-        planned_steps=recipe.epochs * len(batch_order(len(data.train), recipe.batch_size, 0, 0)),
-    )
-    folder, lock = RunFolder.create(runs, record)
-    executor = _executor()
+            f"The models, data and losses can't be sent to the training process "
+            f"({first_line(error)}); keep open files, locks and connections out of them."
+        ) from error
+
+
+def submit(parcel: tuple[bytes, bytes], plan: Plan, folder: RunFolder, claim: BaseFileLock) -> None:
+    """Queue the run. Its claim is released when it ends."""
 
     def finish(future: Future[None]) -> None:
         try:
             if (error := future.exception()) is not None:
-                folder.update(state="failed", message=_explained(error))
-                (folder.path / "error.txt").write_text(
-                    "".join(traceback.format_exception(error)), "utf-8"
-                )
+                record_failure(folder, error)
         finally:
-            lock.release()
+            claim.release()
 
-    executor.submit(_train, payload, folder, Path.cwd(), sys.path).add_done_callback(finish)
-    return Run(folder, student.model)
-
-
-def _pickled(job: Job) -> bytes:
-    try:
-        return cloudpickle.dumps(job)
-    except Exception as error:
-        raise WorkbenchError(
-            f"The models and data can't be sent to the training process ({first_line(error)}); "
-            "keep open files, locks and connections out of their attributes."
-        ) from error
+    settings = {key: value for key, value in os.environ.items() if key.startswith("WORKBENCH_")}
+    surroundings = (Path.cwd(), sys.path, settings)
+    _executor().submit(_train, parcel, plan, folder, *surroundings).add_done_callback(finish)
 
 
-def _train(payload: bytes, folder: RunFolder, directory: Path, path: list[str]) -> None:
+def record_failure(folder: RunFolder, error: BaseException) -> str:
+    message = _explained(error)
+    with suppress(OSError, WorkbenchError):  # on a full disk, the run reads as interrupted
+        (folder.path / "error.txt").write_text("".join(traceback.format_exception(error)), "utf-8")
+    with suppress(OSError, WorkbenchError):
+        folder.end("failed", message=message)
+    return message
+
+
+@lru_cache(maxsize=1)
+def _unpacked(materials: bytes, settings: str) -> Materials:
+    """Kept between runs, with its decoded pictures."""
+    return cloudpickle.loads(materials)
+
+
+def _train(
+    parcel: tuple[bytes, bytes],
+    plan: Plan,
+    folder: RunFolder,
+    directory: Path,
+    path: list[str],
+    settings: dict[str, str],
+) -> None:
     os.chdir(directory)
     sys.path[:] = path
-    Training(cloudpickle.loads(payload), folder).run()
+    os.environ.pop("WORKBENCH_CACHE", None)
+    os.environ.update(settings)
+    for registry, entries in zip(
+        (SOFT_LOSSES, HINT_METHODS), cloudpickle.loads(parcel[1]), strict=True
+    ):
+        registry.update(entries)
+    with folder.training_lock(), reporting_to(lambda task, share: None):
+        if folder.record().state != "running":
+            return  # another kernel resumed it while it was queued here
+        if folder.stop_request.exists():
+            folder.end("stopped")
+            return
+        Training(_unpacked(parcel[0], repr(settings)), plan, folder).run()
 
 
 def _explained(error: BaseException) -> str:
@@ -102,8 +117,11 @@ def _explained(error: BaseException) -> str:
         return str(error)
     if isinstance(error, TerminatedWorkerError):
         return (
-            "The training process was killed, most likely for lack of memory; lower the batch size."
+            "The training process was killed, perhaps for lack of memory; resume the run, or "
+            "lower the batch size."
         )
+    if isinstance(error, OSError):
+        return f"The run could not be written ({error.strerror}); free some space, and resume it."
     return (
         f"Training failed ({first_line(error)}); the traceback is in error.txt in the run's folder."
     )

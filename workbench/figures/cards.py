@@ -68,7 +68,7 @@ def stylesheet() -> str:
 
 
 @cache
-def _macros() -> Any:
+def _macros() -> dict[str, Any]:
     environment = Environment(
         loader=FileSystemLoader(HERE),
         autoescape=True,
@@ -76,14 +76,20 @@ def _macros() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "decimal": decimal, "count": count}
+    environment.filters |= {
+        "percent": percent,
+        "decimal": decimal,
+        "count": count,
+        "points": points,
+    }
     environment.globals |= {"colours": colours}
-    return environment.get_template("cards.html").module
+    modules = (environment.get_template(name).module for name in ("cards.html", "training.html"))
+    return {name: macro for module in modules for name, macro in vars(module).items()}
 
 
 def card(macro: str, **values: Any) -> Card:
-    """One of the macros in cards.html, filled in."""
-    return Card(str(getattr(_macros(), macro)(**values)))
+    """One of the macros in the HTML files beside this one, filled in."""
+    return Card(str(_macros()[macro](**values)))
 
 
 def percent(share: float, digits: int = 1) -> str:
@@ -92,6 +98,11 @@ def percent(share: float, digits: int = 1) -> str:
 
 def decimal(value: float, digits: int = 2) -> str:
     return "–" if pd.isna(value) else f"{value:.{digits}f}".replace("-", "−")
+
+
+def points(share: float) -> str:
+    """A difference of accuracies, with its sign."""
+    return "–" if pd.isna(share) else f"{100 * share:+.1f}".replace("-", "−")
 
 
 def count(number: float) -> str:

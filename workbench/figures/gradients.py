@@ -29,6 +29,7 @@ def by_depth(
     for (name, table), symbol in zip(tables.items(), SYMBOLS, strict=False):
         if measure not in table:
             continue
+        batch = table["images_per_gradient"].iloc[0]
         shown = table[table["has_matrix"]]
         unresolved += int(shown[measure].isna().sum()) if measure == "noise_to_signal" else 0
         values = (
@@ -40,7 +41,7 @@ def by_depth(
             {
                 "type": "scatter",
                 "mode": "lines+markers",
-                "name": plain(name, 30),
+                "name": plain(name, 30) + (f", batches of {batch}" if batch > 1 else ""),
                 "x": (100 * shown["depth"]).tolist(),
                 "y": values.tolist(),
                 "line": {"color": colours[name], "width": 1.5},

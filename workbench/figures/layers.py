@@ -1,11 +1,12 @@
 """The CKA matrix, with each layer's shape and a thumbnail of its activity."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
+from workbench.figures.cards import points
 from workbench.figures.style import STUDENT, TEACHER, axis, figure, matrix, plain, rising
 
 THUMBNAIL = 0.88
@@ -17,6 +18,8 @@ def similarity(
     shapes: tuple[Mapping[str, str], Mapping[str, str]],
     thumbnails: tuple[Mapping[str, str], Mapping[str, str]],
     hints: Collection[tuple[str, str]],
+    best: Sequence[tuple[str, str]],
+    gains: Mapping[tuple[str, str], float],
 ) -> go.Figure:
     """`shapes` and `thumbnails` (data addresses) are the teacher's, then the student's."""
     rows, columns = list(table.index), list(table.columns)
@@ -57,6 +60,30 @@ def similarity(
         for x, b in enumerate(columns)
         if (a, b) in hints
     ]
+
+    def badge(pair: tuple[str, str], text: str, colour: str, at: float) -> dict[str, Any]:
+        """In the cell's top left corner, or its bottom right."""
+        anchors = (
+            {"xanchor": "left", "yanchor": "top"}
+            if at < 0
+            else {"xanchor": "right", "yanchor": "bottom"}
+        )
+        place = {"x": columns.index(pair[1]) + at, "y": rows.index(pair[0]) + at, **anchors}
+        return {
+            "text": f"<b>{text}</b>",
+            "showarrow": False,
+            "bgcolor": colour,
+            "borderpad": 0,
+            "font": {"size": 11, "color": "white"},
+            **place,
+        }
+
+    badges = [badge(pair, f" {rank} ", "#44484f", -0.45) for rank, pair in enumerate(best, 1)]
+    badges += [
+        badge(pair, f" {points(gain)} ", "#007a59" if gain > 0 else "#b34e00", 0.45)
+        for pair, gain in gains.items()
+        if pair[0] in rows and pair[1] in columns
+    ]
     cell = 76 if len(rows) < 7 else 46
     return figure(
         [trace | {"textfont": {"size": 13 if len(columns) < 9 else 10}}],
@@ -71,4 +98,5 @@ def similarity(
         images=[thumbnail(thumbnails[0][path], -1, y) for y, path in enumerate(rows)]
         + [thumbnail(thumbnails[1][path], x, len(rows)) for x, path in enumerate(columns)],
         shapes=outlines,
+        annotations=badges,
     )

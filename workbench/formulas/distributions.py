@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-def log_soft_labels(logits: Tensor, temperature: float = 1.0) -> Tensor:
+def log_soft_labels(logits: Tensor, temperature: Tensor | float = 1.0) -> Tensor:
     return torch.log_softmax(logits / temperature, dim=-1)
 
 
@@ -23,6 +23,20 @@ def js_divergence(log_a: Tensor, log_b: Tensor) -> Tensor:
     log_middle = torch.logaddexp(log_a, log_b) - math.log(2)
     both = kl_divergence(log_a, log_middle) + kl_divergence(log_b, log_middle)
     return (both / 2).clamp(0, math.log(2))
+
+
+def standardised(logits: Tensor, spread: Tensor | None = None) -> Tensor:
+    """Each image's logits as z-scores (n − 1), or centred and divided by `spread`."""
+    spread = logits.std(-1, keepdim=True) if spread is None else spread
+    return (logits - logits.mean(-1, keepdim=True)) / (spread + 1e-7)
+
+
+def consensus_weights(log_p: Tensor, strength: float) -> Tensor:
+    """Teachers × images, from teachers × images × classes: ∝ exp(−strength · mean JS to the rest)."""
+    if not strength or len(log_p) < 3:
+        return log_p.new_full(log_p.shape[:2], 1 / len(log_p))
+    distances = torch.stack([js_divergence(one, log_p).sum(0) for one in log_p]) / (len(log_p) - 1)
+    return torch.softmax(-strength * distances, 0)
 
 
 def suggested_temperature(logits: Tensor) -> float:

@@ -28,11 +28,10 @@ def proportion(hits: np.ndarray) -> Estimate:
 def paired_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
     """How much more often `first` is true on the same images, with Bonett and Price's interval.
 
-    It adds one image to each kind of disagreement, so it keeps a width when none disagree.
+    It adds one image to each kind of disagreement, so it keeps a width when none disagree. An
+    image's value may also be a share, such as that of several seeds which got it right.
     """
-    wins, losses = int((first & ~second).sum()), int((~first & second).sum())
-    count = len(first) + 2
-    won, lost = (wins + 1) / count, (losses + 1) / count
-    reach = Z * sqrt((won + lost - (won - lost) ** 2) / count)
-    low, high = max(-1.0, won - lost - reach), min(1.0, won - lost + reach)
-    return Estimate((wins - losses) / len(first), low, high)
+    differences = first.astype(float) - second
+    padded = np.append(differences, [1, -1])
+    centre, reach = float(padded.mean()), Z * sqrt(padded.var() / len(padded))
+    return Estimate(float(differences.mean()), max(-1.0, centre - reach), min(1.0, centre + reach))

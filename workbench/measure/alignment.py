@@ -23,7 +23,10 @@ def settled(name: str, model: Model, data: Data) -> Model:
     sizes = {sample.size[::-1] for sample in data.samples()}
     offered: dict[str, object] = {"size": sizes.pop()} if len(sizes) == 1 else {}
     open_settings = model.unknown
-    if data.normalisation is not None:
+    if data.opaque:
+        model = model.revised("It takes the dataset's tensors as they are, without normalising.")
+    # Tensors of unknown normalisation can't tell how to normalise the image files beside them.
+    if data.normalisation and not (data.opaque and not all(one.cropped for one in data.samples())):
         mean, std = (values[: model.preprocessing.depth] for values in data.normalisation)
         offered |= {"mean": mean, "std": std}
         open_settings |= model.assumed
@@ -31,7 +34,7 @@ def settled(name: str, model: Model, data: Data) -> Model:
         raise WorkbenchError(
             f"{name} doesn't say how its inputs are prepared; give load_model "
             f"{', '.join(f'{key}=' for key in missing)} or transform= "
-            "(for pixels from 0 to 1, mean=0 and std=1)."
+            "(for pixels from 0 to 1, mean=0 and std=1), or state them in a --study file."
         )
     taken = {key: offered[key] for key in sorted(open_settings & set(offered))}
     if not taken:
@@ -43,12 +46,18 @@ def settled(name: str, model: Model, data: Data) -> Model:
 
 def named_by_models(data: Data, models: Sequence[Model]) -> Data:
     """Labels that are only indices take their names from the first model that has names."""
-    named = (model.classes for model in models if model.classes and model.spec.head != "pretrained")
-    names = next(named, None)
+    named = [model.classes for model in models if model.classes and model.spec.head != "pretrained"]
+    names = next(iter(named), None)
     if data.order != "numbered" or names is None or set(data.classes) <= set(names):
         return data
     if not len(data.classes) <= len(names) < max(1000, len(data.classes) + 1):
         return data
+
+    if any(other != names and set(other) == set(names) for other in named):
+        raise WorkbenchError(
+            "The labels are numbers, and the models list their classes in different orders; say "
+            "which name each number has, with load_data's classes=."
+        )
 
     def renamed(samples: Sequence) -> tuple:
         return tuple(replace(one, label=one.label and names[int(one.label)]) for one in samples)
@@ -80,7 +89,8 @@ def name_outputs(classifier: Classifier, data: Data) -> bool:
     is_own = spec.head != "pretrained" and spec.classes is None
     if count == len(data.classes) and (is_own or data.order == "numbered"):
         _check_order(name, data)
-        classifier.revise(classes=data.classes)
+        note = f"Its outputs have no names, and are taken in this order: {listing(data.classes)}."
+        classifier.revise(note, classes=data.classes)
         return True
     if outputs := _imagenet_outputs(data.classes, count):
         note = f"Of its {count:,} ImageNet outputs, these {len(outputs):,} classes' are used."
@@ -100,8 +110,13 @@ def _check_order(name: str, data: Data) -> None:
             int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", label.lower())
         ]
 
+    if data.order == "borrowed" and list(data.classes) != sorted(data.classes):
+        raise WorkbenchError(
+            f"The class order of {name} is not stored, and the study's other models are not in "
+            "alphabetical order; give load_model classes= in its training order."
+        )
     by_timm = tuple(sorted(data.classes, key=natural))
-    if data.order == "sorted" and by_timm != data.classes:
+    if data.order in ("sorted", "borrowed") and by_timm != data.classes:
         start = next(place for place, label in enumerate(by_timm) if label != data.classes[place])
         raise WorkbenchError(
             f"The class order of {name} is not stored, and libraries disagree on these names "
@@ -128,7 +143,7 @@ def with_common_classes(data: Data, models: Sequence[Model]) -> Data:
     if len(everywhere) == len(data.classes):
         return data
     classes = tuple(name for name in known[-1] if name in everywhere)
-    return replace(data, classes=classes, order="stated")
+    return replace(data, classes=classes, order="borrowed")
 
 
 def select_classes(classifier: Classifier, classes: tuple[str, ...]) -> None:

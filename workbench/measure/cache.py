@@ -20,8 +20,10 @@ MEMORY_BYTES = 512 * 1024**2
 
 
 class Cache:
-    def __init__(self) -> None:
-        self._folder = cache_folder()
+    def __init__(self, subfolder: str = "") -> None:
+        self._folder = cache_folder() / subfolder
+        self._room = 0
+        """The bytes that may be written before the folder is measured again."""
         self._held: OrderedDict[str, Arrays] = OrderedDict()
         self._held_bytes = 0
         self.lock = threading.RLock()
@@ -45,6 +47,10 @@ class Cache:
             path.touch()
         return self._hold(name, arrays)
 
+    def has(self, key: object) -> bool:
+        """Whether it is on disk, without reading it."""
+        return (self._folder / f"{digest(VERSION, key)}.npz").is_file()
+
     def put(self, key: object, arrays: Arrays, disk: bool = True) -> Arrays:
         name = digest(VERSION, key)
         if disk:
@@ -52,7 +58,9 @@ class Cache:
             np.savez(archive, **arrays)  # type: ignore[arg-type]
             with suppress(OSError):  # a full disk costs the next kernel time, and nothing else
                 write_atomically(self._folder / f"{name}.npz", archive.getvalue())
-                self._prune()
+                self._room -= archive.tell()
+                if self._room < 0:
+                    self._prune()
         return self._hold(name, arrays)
 
     def remember(self, key: object, compute: Callable[[], Arrays], disk: bool = True) -> Arrays:
@@ -68,7 +76,7 @@ class Cache:
 
     def _prune(self) -> None:
         entries = [(path.stat(), path) for path in self._folder.glob("[0-9a-f]" * 64 + ".npz")]
-        room = DISK_BYTES
+        room, self._room = DISK_BYTES, DISK_BYTES // 32
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
             room -= status.st_size
             if room < 0:

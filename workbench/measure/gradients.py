@@ -16,8 +16,8 @@ from workbench.models.taps import differentiable
 from workbench.progress import track
 
 TASK = "task"
-ImageLosses = Callable[[int], Mapping[str, Tensor]]
-"""Runs the network on the image in one row, and gives the task loss and any others by name."""
+Losses = Callable[[np.ndarray], Mapping[str, Tensor]]
+"""Runs the network on the images in some rows, and gives the task loss and any others by name."""
 
 
 @contextmanager
@@ -60,21 +60,24 @@ def _dot(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum()
 
 
-def statistics(classifier: Classifier, rows: np.ndarray, losses: ImageLosses) -> Arrays:
-    """Per loss and parameter tensor: variance, and products of mean gradients."""
+def statistics(classifier: Classifier, units: np.ndarray, losses: Losses) -> Arrays:
+    """Per loss and parameter tensor: variance across `units`, and products of mean gradients.
+
+    Each row of `units` holds the images of one gradient: one, or a batch.
+    """
     moments: dict[str, _Moments] = {}
     with unfrozen(classifier.network) as parameters:
-        for row in track(rows.tolist(), f"Gradients of {classifier.name}"):
-            for term, loss in losses(row).items():
+        for rows in track(list(units), f"Gradients of {classifier.name}"):
+            for term, loss in losses(rows).items():
                 gradients = torch.autograd.grad(
                     loss, parameters, retain_graph=True, materialize_grads=True
                 )
                 if term not in moments:
                     moments[term] = _Moments(parameters)
                 moments[term].add(gradients)
-    arrays = {}
+    arrays = {"units": units}
     for term, found in moments.items():
-        arrays[f"{term} variance"] = found.deviations / (len(rows) - 1)
+        arrays[f"{term} variance"] = found.deviations / (len(units) - 1)
         arrays[f"{term} squared norms"] = np.stack(found.squared_norms)
         for other in {term, TASK}:
             products = [
@@ -84,33 +87,33 @@ def statistics(classifier: Classifier, rows: np.ndarray, losses: ImageLosses) ->
     return arrays
 
 
-def task_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """Mean cross-entropy over the images that have a label."""
-    total = nn.functional.cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
-    return total / (labels >= 0).sum().clamp_min(1)
-
-
 def task_statistics(evidence: Evidence, name: str) -> Arrays:
     classifier, rows = evidence.model(name), sampled_rows(evidence)
 
-    def losses(row: int) -> dict[str, Tensor]:
-        label = torch.tensor(evidence.labels[[row]], device=classifier.device)
-        return {TASK: task_loss(classifier(evidence.inputs(name, [row])), label)}
+    def losses(rows: np.ndarray) -> dict[str, Tensor]:
+        labels = torch.tensor(evidence.labels[rows], device=classifier.device)
+        return {TASK: nn.functional.cross_entropy(classifier(evidence.inputs(name, rows)), labels)}
 
     return evidence.remember(
-        "gradients", [name], len(rows), lambda: statistics(classifier, rows, losses)
+        "gradients", [name], len(rows), lambda: statistics(classifier, rows[:, None], losses)
     )
 
 
-def _per_module(classifier: Classifier, values: np.ndarray) -> pd.DataFrame:
-    """Sums rows that stand for parameter tensors into rows for the modules that own them."""
-    owners = [path.rpartition(".")[0] for path, _ in classifier.network.named_parameters()]
+def _per_module(
+    classifier: Classifier, values: np.ndarray, groups: list[str] | None = None
+) -> pd.DataFrame:
+    """Sums rows that stand for parameter tensors by `groups`, or by the modules that own them."""
+    owners = groups or [
+        path.rpartition(".")[0] for path, _ in classifier.network.named_parameters()
+    ]
     return pd.DataFrame(values).groupby(pd.Index(owners, name="layer"), sort=False).sum()
 
 
-def variance_table(classifier: Classifier, arrays: Arrays, term: str) -> pd.DataFrame:
+def variance_table(
+    classifier: Classifier, arrays: Arrays, term: str, groups: list[str] | None = None
+) -> pd.DataFrame:
     def summed(values: Sequence[float] | np.ndarray) -> pd.Series:
-        return _per_module(classifier, np.asarray(values))[0]
+        return _per_module(classifier, np.asarray(values), groups)[0]
 
     count = len(arrays[f"{term} squared norms"])
     variance, squared_mean = summed(arrays[f"{term} variance"]), summed(arrays[f"{term} × {term}"])
@@ -127,7 +130,8 @@ def variance_table(classifier: Classifier, arrays: Arrays, term: str) -> pd.Data
                 [parameter.ndim > 1 for parameter in classifier.network.parameters()]
             )
             > 0,
-            "images": count,
+            "images": arrays["units"].size,
+            "images_per_gradient": arrays["units"].shape[1],
         }
     )
     if term != TASK:
@@ -138,6 +142,8 @@ def variance_table(classifier: Classifier, arrays: Arrays, term: str) -> pd.Data
     return table
 
 
-def norm_table(classifier: Classifier, arrays: Arrays, term: str, rows: np.ndarray) -> pd.DataFrame:
-    norms = np.sqrt(_per_module(classifier, arrays[f"{term} squared norms"].T)).T
-    return norms.set_axis(pd.Index(rows, name="image")).sort_index()
+def norm_table(classifier: Classifier, arrays: Arrays, term: str) -> pd.DataFrame:
+    """Where the loss is defined on a batch, each image has its batch's norm."""
+    squares = arrays[f"{term} squared norms"].repeat(arrays["units"].shape[1], axis=0)
+    norms = np.sqrt(_per_module(classifier, squares.T)).T
+    return norms.set_axis(pd.Index(arrays["units"].ravel(), name="image")).sort_index()

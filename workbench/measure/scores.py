@@ -38,12 +38,12 @@ def overview(evidence: Evidence, teacher: str) -> pd.DataFrame:
             **fidelity(evidence.logits(teacher), evidence.logits(name)),
             "parameters": parameter_count(classifier),
             "megabytes": stored_bytes(classifier) / 1e6,
-            "multiply_adds": _multiply_adds(evidence, name),
+            "multiply_adds": multiply_adds_of(evidence, name),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 
-def _multiply_adds(evidence: Evidence, name: str) -> int:
+def multiply_adds_of(evidence: Evidence, name: str) -> int:
     def count() -> dict[str, np.ndarray]:
         return {"count": np.array(multiply_adds(evidence.model(name)))}
 

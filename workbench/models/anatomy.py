@@ -31,6 +31,7 @@ class Anatomy:
         """Each module whose output can be placed in the picture."""
         size = (probes.shape[2], probes.shape[3])
         convolved: set[tuple[int, ...]] = set()
+        placed: set[tuple[tuple[int, int], int]] = set()
 
         def record(path: str, module: nn.Module, inputs: Any, output: Any) -> None:
             self.calls[path] += 1
@@ -44,7 +45,7 @@ class Anatomy:
                 and keeps_proportions(grid, size)
             ):
                 convolved.add(grid)
-            if layer := find_layout(path, features, size, convolved):
+            if layer := find_layout(path, features, size, convolved, placed):
                 self.layers[path] = layer
 
         with torch.no_grad(), hooked(network, filter(None, self._modules), record):

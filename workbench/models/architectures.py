@@ -117,7 +117,7 @@ def adopt(module: Any, needs_preprocessing: bool) -> Built:
         raise WorkbenchError(
             f"A {type(module).__name__} is not a model; give a timm name or an nn.Module instance."
         )
-    network = _unwrapped(module)
+    network = unwrapped(module)
     if isinstance(network, torch.jit.ScriptModule):
         raise WorkbenchError(
             "A TorchScript model hides its layers; give the nn.Module it came from."
@@ -128,7 +128,8 @@ def adopt(module: Any, needs_preprocessing: bool) -> Built:
         return Built(network, origin, _timm_preprocessing(network))
     library = type(network).__module__.split(".")[0]
     if library == "torchvision":
-        return Built(network, origin, IMAGENET | {"size": getattr(network, "image_size", 224)})
+        size = 299 if origin.name == "Inception3" else getattr(network, "image_size", 224)
+        return Built(network, origin, IMAGENET | {"size": size})
     if library == "transformers":
         return _from_transformers(network, origin, needs_preprocessing)
     return Built(network, origin)
@@ -152,7 +153,7 @@ def _from_transformers(network: Any, origin: Origin, needs_preprocessing: bool) 
     return Built(network, origin, preprocessing, labels if named else None)
 
 
-def _unwrapped(module: nn.Module) -> nn.Module:
+def unwrapped(module: nn.Module) -> nn.Module:
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return _unwrapped(module.module)
-    return _unwrapped(module._orig_mod) if hasattr(module, "_orig_mod") else module  # type: ignore[arg-type]
+        return unwrapped(module.module)
+    return unwrapped(module._orig_mod) if hasattr(module, "_orig_mod") else module  # type: ignore[arg-type]

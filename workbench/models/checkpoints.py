@@ -15,10 +15,16 @@ import torch
 from pydantic import ValidationError
 from safetensors import safe_open
 from torch import Tensor
+from torch.torch_version import TorchVersion
 
 from workbench.errors import WorkbenchError, invalid
 from workbench.files import PathLike
 from workbench.models.model import FORMAT_VERSION, METADATA_KEY, Spec, weights_digest
+
+SETTINGS_KEYS = ("hyper_parameters", "meta", "config", "args")
+CLASS_KEYS = (
+    "class_to_idx", "idx_to_class", "id2label", "label2id", "classes", "CLASSES", "class_names",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,9 @@ class Checkpoint:
     """Present in files that the workbench wrote."""
     classes: list[str] | None = None
     preprocessing: dict[str, Any] = field(default_factory=dict)
+    architecture: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """Those three as timm's train.py stored them."""
 
 
 def read_checkpoint(file: PathLike) -> Checkpoint:
@@ -86,13 +95,13 @@ def _read_torch(path: Path) -> Checkpoint:
         raise WorkbenchError(
             f"{path.name!r} holds no weights; save them with torch.save(model.state_dict(), path)."
         )
-    return Checkpoint(path.name, tensors, None, _stored_classes(content), _timm_settings(content))
+    return Checkpoint(path.name, tensors, None, _stored_classes(content), *_timm_settings(content))
 
 
 def _plain_data_types() -> list[Any]:
     """What training scripts store beside the weights: arguments, scores and paths."""
     scalar, array = np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]
-    allowed: list[Any] = [argparse.Namespace, np.dtype, np.ndarray, range]
+    allowed: list[Any] = [argparse.Namespace, np.dtype, np.ndarray, range, TorchVersion]
     allowed += {type(np.dtype(code)) for code in "?bBhiIlLqefdU"}
     for package in ("numpy.core", "numpy._core"):
         allowed += [
@@ -122,21 +131,30 @@ def _tensors(content: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def _stored_classes(content: Mapping[Any, Any]) -> list[str] | None:
-    for holder in (content, content.get("hyper_parameters")):
-        for key in ("class_to_idx", "classes", "class_names"):
-            names = holder.get(key) if isinstance(holder, Mapping) else None
-            if isinstance(names, Mapping) and key == "class_to_idx":
-                names = sorted(names, key=names.__getitem__)
+    for holder in (content, *map(content.get, SETTINGS_KEYS)):
+        settings = vars(holder) if isinstance(holder, argparse.Namespace) else holder
+        for names in map(settings.get, CLASS_KEYS) if isinstance(settings, Mapping) else ():
+            if isinstance(names, Mapping):
+                names = _in_index_order(names)
             if isinstance(names, list | tuple | np.ndarray):
                 return [str(name) for name in names]
     return None
 
 
-def _timm_settings(content: Mapping[Any, Any]) -> dict[str, Any]:
-    """The preprocessing that timm's train.py was given on its command line."""
+def _in_index_order(names: Mapping[Any, Any]) -> list[Any] | None:
+    """From {name: index} or {index: name}; JSON turns an index that is a key into text."""
+    if all(isinstance(index, int | np.integer) for index in names.values()):
+        return sorted(names, key=names.__getitem__)
+    if all(str(index).isdecimal() for index in names):
+        return [names[index] for index in sorted(names, key=int)]
+    return None
+
+
+def _timm_settings(content: Mapping[Any, Any]) -> tuple[dict[str, Any], str | None, dict[str, Any]]:
+    """The preprocessing, architecture and arguments on the command line of timm's train.py."""
     arguments = content.get("args")
     if "arch" not in content or not isinstance(arguments, argparse.Namespace):
-        return {}
+        return {}, None, {}
     given = {key: value for key, value in vars(arguments).items() if value}
     settings: dict[str, Any] = {
         key: given[key] for key in ("mean", "std", "crop_pct", "interpolation") if key in given
@@ -145,4 +163,5 @@ def _timm_settings(content: Mapping[Any, Any]) -> dict[str, Any]:
         settings["size"] = tuple(given["input_size"][1:])
     elif "img_size" in given:
         settings["size"] = given["img_size"]
-    return settings
+    pooling = {"global_pool": given["gp"]} if "gp" in given else {}
+    return settings, given.get("model"), pooling | dict(given.get("model_kwargs", {}))

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from workbench.errors import WorkbenchError, first_line
 from workbench.files import digest
 from workbench.models.anatomy import Anatomy
+from workbench.models.devices import best_device
 from workbench.models.heads import linear_layers
 from workbench.models.layouts import probe_inputs
 from workbench.models.model import Model, weights_digest
-from workbench.models.outputs import logits_in
-from workbench.models.taps import differentiable
+from workbench.models.outputs import ends_in_sigmoid, logits_in
+from workbench.models.taps import differentiable, hooked
 
 BATCH_PIXELS = 8 * 224 * 224
 """Larger batches are slower on a CPU: their buffers go back to the system after every layer."""
@@ -45,23 +46,39 @@ def _crashes_channels_last(module: nn.Module) -> bool:
     )
 
 
+def _with_plain_gradient(path: str, module: nn.Module, inputs: Any, output: Any) -> None:
+    """For one image, torch's batch norm can misread a gradient that comes back from tokens, as in
+    EfficientFormer: its strides pass for channels-last and for contiguous alike."""
+    if isinstance(output, Tensor) and output.requires_grad:
+        strides = output.shape, output.stride()
+        output.register_hook(lambda gradient: gradient.new_empty_strided(*strides).copy_(gradient))
+
+
 class Classifier:
-    def __init__(self, name: str, model: Model) -> None:
-        self.name = name
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    def __init__(self, name: str, model: Model, device: torch.device | None = None) -> None:
+        self.name, self.device = name, device or best_device()
+        self._wrapper: nn.Module | None = None
         with differentiable():
             network = private_copy(model.network).to(self.device, torch.float32)
             self.network = network.eval().requires_grad_(False)
             self.model = replace(model, network=self.network)
             self.preprocessing = model.preprocessing
             self.probes = probe_inputs(self.preprocessing.depth, self.preprocessing.size)
+            self._norms = [
+                path
+                for path, m in self.network.named_modules()
+                if isinstance(m, nn.BatchNorm2d | nn.SyncBatchNorm)
+            ]
             heads = list(linear_layers(self.network).values())
             self._head_width = len(heads[-1].weight) if heads else None
             self._answers = self._first_run()
+            self.gives_probabilities = self._gives_probabilities()
+
+    def _gives_probabilities(self) -> bool:
+        if self._answers.shape[1] == 1:
+            return ends_in_sigmoid(self.raw(self.probes[:2].clone().requires_grad_()))
         sums = self._answers.sum(1)
-        self.gives_probabilities = bool(self._answers.min() >= 0) and (
-            torch.allclose(sums, torch.ones_like(sums), atol=1e-4) and self._answers.shape[1] > 1
-        )
+        return bool(self._answers.min() >= 0 and (sums - 1).abs().max() < 1e-4)
 
     def _first_run(self) -> Tensor:
         """Channels-last is much faster on a CPU, but a forward that calls `view` may refuse it."""
@@ -96,7 +113,7 @@ class Classifier:
     @property
     def batch_size(self) -> int:
         height, width = self.preprocessing.size
-        return max(1, BATCH_PIXELS // (height * width)) * (8 if self.device.type == "cuda" else 1)
+        return max(1, BATCH_PIXELS // (height * width)) * (1 if self.device.type == "cpu" else 8)
 
     @cached_property
     def anatomy(self) -> Anatomy:
@@ -104,11 +121,16 @@ class Classifier:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Its answers stand in for its `forward`, which the user may have edited."""
+        """The key of its cached results. Its answers stand in for a `forward` that was edited."""
+        return digest(self.identity, weights_digest({"": self._answers}))
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of weights, layers and preprocessing, which is the same on every machine."""
         tensors = dict(self.network.named_parameters()) | dict(self.network.named_buffers())
         modules = [(path, type(m).__name__) for path, m in self.network.named_modules()]
         return digest(
-            weights_digest(tensors | {"": self._answers}),
+            weights_digest(tensors),
             modules,
             self.preprocessing.model_dump(),
             self.model.spec.outputs,
@@ -117,7 +139,10 @@ class Classifier:
     def raw(self, inputs: Tensor) -> Tensor:
         """The network's own outputs, images × outputs."""
         # Always a copy, since a forward may normalise its input in place.
-        output = self.network(inputs.to(self.device, memory_format=self._layout, copy=True))
+        inputs = inputs.to(self.device, memory_format=self._layout, copy=True)
+        is_at_risk = len(inputs) == 1 and torch.is_grad_enabled()
+        with hooked(self.network, self._norms if is_at_risk else (), _with_plain_gradient):
+            output = (self.network if self._wrapper is None else self._wrapper)(inputs)
         found = logits_in(output, len(inputs), self._head_width)
         if found is None:
             raise WorkbenchError(
@@ -130,13 +155,19 @@ class Classifier:
         """Logits, images × classes."""
         logits = self.raw(inputs)
         if self.gives_probabilities:
-            logits = logits.clamp_min(1e-30).log()
+            is_sigmoid = logits.shape[1] == 1
+            logits = logits.logit(1e-7) if is_sigmoid else logits.clamp_min(1e-30).log()
         if logits.shape[1] == 1:
             logits = torch.cat([-logits, logits], dim=1) / 2
         outputs = self.model.spec.outputs
         return logits if outputs is None else logits[:, list(outputs)]
 
+    def stand_in_for(self, wrapper: nn.Module, network: nn.Module) -> None:
+        """From now on run the user's own module, of which this was a snapshot, as it is."""
+        self._wrapper, self.network, self._layout = wrapper, network, torch.preserve_format
+
     def revise(self, note: str | None = None, **changes: Any) -> None:
         """Change what the outputs are called or which are used."""
         self.model = self.model.revised(note, **changes)
-        vars(self).pop("fingerprint", None)
+        for stale in ("fingerprint", "identity"):
+            vars(self).pop(stale, None)

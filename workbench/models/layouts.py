@@ -26,6 +26,8 @@ PATCHES = np.array(
 PROBES = len(PATCHES) + 1
 MOST_EXTRA_TOKENS = 16
 LEAST_MATCH = 0.55
+LEAST_MATCH_OF_A_NEW_GRID = 0.8
+"""Among many layers whose length is a square, some match a little by chance."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,17 @@ def keeps_proportions(grid: tuple[int, ...], size: tuple[int, int]) -> bool:
 
 
 def find_layout(
-    path: str, output: Tensor, size: tuple[int, int], convolved: set[tuple[int, ...]]
+    path: str,
+    output: Tensor,
+    size: tuple[int, int],
+    convolved: set[tuple[int, ...]],
+    placed: set[tuple[tuple[int, int], int]],
 ) -> Layer | None:
-    """The layout of a layer's output on `probe_inputs`; `convolved` are the grids seen so far."""
+    """The layout of a layer's output on `probe_inputs`.
+
+    `convolved` are the grids of the convolutions so far, and `placed` the grid and the number of
+    extra tokens of every layer so far, to which this one's are added.
+    """
     shape = tuple(output.shape)
     if not output.is_floating_point() or 0 in shape:
         return None
@@ -93,7 +103,18 @@ def find_layout(
             return plain
     matches = [(_match(layer, output), layer) for layer in _candidates(path, shape, size)]
     match, best = max(matches, key=lambda pair: pair[0], default=(0, None))
-    return best if match >= LEAST_MATCH else plain
+    if best is None:
+        return plain
+    extra = best.as_tokens(output).shape[2] - best.cells
+    earlier = {grid for grid, tokens in placed if tokens == extra} | (set() if extra else convolved)
+    is_expected = any(
+        best.grid in (grid, (grid[0] // 2, grid[1] // 2), (-(-grid[0] // 2), -(-grid[1] // 2)))
+        for grid in earlier
+    )
+    if match < (LEAST_MATCH if is_expected else LEAST_MATCH_OF_A_NEW_GRID):
+        return plain
+    placed.add((best.grid, extra))
+    return best
 
 
 def _candidates(path: str, shape: tuple[int, ...], size: tuple[int, int]) -> Iterator[Layer]:

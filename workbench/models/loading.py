@@ -16,7 +16,7 @@ from workbench.files import PathLike
 from workbench.models.architectures import Built, adopt, build, origin_of
 from workbench.models.checkpoints import Checkpoint, read_checkpoint
 from workbench.models.classifier import private_copy
-from workbench.models.model import Model, Spec
+from workbench.models.model import Model, Origin, Spec
 from workbench.models.weights import load_weights
 from workbench.names import STUDENT, unique_names
 
@@ -71,6 +71,8 @@ def load_model(
     if expected_accuracy is not None and not 0 <= expected_accuracy <= 1:
         raise WorkbenchError("expected_accuracy= is a fraction; write 0.92 for 92%.")
     if isinstance(source, str | os.PathLike) and str(source).endswith(".safetensors"):
+        if checkpoint is not None:
+            raise WorkbenchError(f"{str(source)!r} holds weights already; leave out checkpoint=.")
         checkpoint = source
     file = None if checkpoint is None else read_checkpoint(checkpoint)
     stored = file.spec if file else None
@@ -83,10 +85,11 @@ def load_model(
     network, notes = built.network, []
     if file:
         network = private_copy(network) if isinstance(source, nn.Module) else network
-        notes.append(load_weights(network, built.origin.name, file, weights))
+        notes.append(load_weights(network, built.origin.name, file, weights, fit_head))
     is_published = file is None and not isinstance(source, nn.Module)
-    head = "pretrained" if built.has_pretrained_head else "random" if is_published else "trained"
-    if is_published:
+    is_untrained = is_published or not (pretrained or file)
+    head = "pretrained" if built.has_pretrained_head else "random" if is_untrained else "trained"
+    if is_untrained:
         notes.append("Published weights." if pretrained else "Random weights.")
     if classes is None:
         classes = (stored.classes if stored else file.classes if file else None) or built.classes
@@ -155,16 +158,9 @@ def _built(
                 f"{name!r} holds weights but no architecture; give that too, as in "
                 'load_model("resnet18", checkpoint=path) or load_model(module, checkpoint=path).'
             )
-        origin = file.spec.origin
-        # A file must not make timm fetch or open anything else.
-        if ":" in origin.name or any(
-            "pretrained" in key or "checkpoint" in key for key in origin.arguments
-        ):
-            raise WorkbenchError(
-                f"{name!r} points to another source; give the model's name and checkpoint=."
-            )
+        origin = _self_contained(file.spec.origin, file)
     else:
-        origin = origin_of(name, arguments)
+        origin = _as_trained(origin_of(name, arguments), file)
     size = (
         _preprocessing(nn.Identity(), {}, {"size": stated["size"]}).size
         if "size" in stated
@@ -175,6 +171,42 @@ def _built(
         grey = origin.model_copy(update={"arguments": origin.arguments | {"in_chans": 1}})
         return build(grey, pretrained and file is None, size)
     return built
+
+
+def _self_contained(origin: Origin, file: Checkpoint) -> Origin:
+    """A file must not make timm fetch or open anything else."""
+    if ":" in origin.name or any(
+        "pretrained" in key or "checkpoint" in key for key in origin.arguments
+    ):
+        raise WorkbenchError(
+            f"{file.name!r} points to another source; build the module, and give it with checkpoint=."
+        )
+    return origin
+
+
+def _as_trained(origin: Origin, file: Checkpoint | None) -> Origin:
+    """With the settings that leave no trace in the weights, and so would go wrong unnoticed."""
+    if file is None:
+        return origin
+    if origin.library == "torchvision":
+        if (
+            origin.name in ("googlenet", "inception_v3")
+            and "transform_input" not in origin.arguments
+        ):
+            raise WorkbenchError(
+                f"{origin.name} rescales its input only if it began from published weights; say "
+                "which with arguments={'transform_input': True} or False."
+            )
+        return origin
+    if file.architecture is None or ":" in file.architecture + origin.name:
+        return origin
+    if file.architecture.split(".")[0] != origin.name.split(".")[0]:
+        raise WorkbenchError(
+            f"{file.name!r} was trained as {file.architecture}, not {origin.name}; give that name."
+        )
+    stored = _self_contained(origin_of(file.architecture, file.arguments), file)
+    name = origin.name if "." in origin.name else stored.name
+    return origin_of(name, stored.arguments | origin.arguments)
 
 
 def _first_convolution(network: nn.Module) -> tuple[str, int]:

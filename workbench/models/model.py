@@ -73,9 +73,9 @@ class Model:
         notes = (*self.notes, note) if note else self.notes
         return replace(self, spec=self.spec.model_copy(update=changes), notes=notes)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, weights: dict[str, Tensor] | None = None) -> None:
         """Write safetensors that `load_model` reads back with classes and preprocessing."""
-        weights = copy_of_weights(self.network)
+        weights = weights or copy_of_weights(self.network)
         spec = self.spec.model_copy(update={"weights_sha256": weights_digest(weights)})
         content = safetensors.torch.save(weights, {METADATA_KEY: spec.model_dump_json()})
         write_atomically(Path(path), content)

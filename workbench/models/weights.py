@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from torch import Tensor, nn
 
@@ -15,21 +15,28 @@ AVERAGED = re.compile(r"(?<![a-z])ema(?![a-z])", re.IGNORECASE)
 COUNTERS = ("num_batches_tracked", "n_averaged")
 
 
-def load_weights(network: nn.Module, name: str, checkpoint: Checkpoint, entry: str | None) -> str:
+def load_weights(
+    network: nn.Module, name: str, checkpoint: Checkpoint, entry: str | None, may_lack_head: bool
+) -> str:
     """Load in place, the head resized to the file's class count. Says which weights it took."""
     own = {
         _bare(key): key for key, value in network.state_dict().items() if isinstance(value, Tensor)
     }
     stored = {_bare(key): value for key, value in checkpoint.tensors.items()}
-    prefix = _choose(_entries(own, stored), checkpoint.name, entry)
-    found = {
-        key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)
-    }
+    learnt = {_bare(key) for key, _ in network.named_parameters()}
+    prefix = _choose(_entries(learnt, stored), checkpoint.name, entry)
+    found = _below(prefix, stored)
+    if AVERAGED.search(prefix):  # an average of the parameters alone shares the model's buffers
+        whole = _below(_entries(own, stored)[0], stored)
+        found = {key: whole[key] for key in whole.keys() & own.keys() - learnt} | found
     _match_class_count(network, found)
 
     current = network.state_dict()
     missing = [key for key in own if key not in found and not key.endswith(COUNTERS)]
     missing = _without_ties(missing, found, {bare: current[key] for bare, key in own.items()})
+    if may_lack_head:
+        head = tuple(_bare(f"{path}.") for path in list(linear_layers(network))[-1:])
+        missing = [key for key in missing if not key.startswith(head)]
     extra = [key for key in found if key not in own and not key.endswith(COUNTERS)]
     reshaped = [key for key in own if key in found and found[key].shape != current[own[key]].shape]
     if missing or extra or reshaped:
@@ -58,7 +65,13 @@ def _bare(key: str) -> str:
     return WRAPPERS.sub("", key)
 
 
-def _entries(own: dict[str, str], stored: Iterable[str]) -> list[str]:
+def _below(prefix: str, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)
+    }
+
+
+def _entries(own: Container[str], stored: Iterable[str]) -> list[str]:
     """The prefixes under which the file holds most of the network's keys."""
     votes: Counter[str] = Counter()
     for key in stored:

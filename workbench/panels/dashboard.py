@@ -5,6 +5,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from workbench.distill import custom
 from workbench.errors import unknown
 from workbench.panels.display import Displayable
 from workbench.panels.distil import Distil
@@ -13,6 +14,7 @@ from workbench.panels.heatmaps import Heatmaps
 from workbench.panels.layers import Layers
 from workbench.panels.overview import Overview
 from workbench.panels.panel import Panel
+from workbench.panels.runs import Runs
 from workbench.panels.shared import Shared
 from workbench.panels.soft_labels import SoftLabels
 from workbench.panels.teachers import Teachers
@@ -26,6 +28,7 @@ PANELS: tuple[type[Panel], ...] = (
     Layers,
     Gradients,
     Distil,
+    Runs,
 )
 
 
@@ -46,7 +49,7 @@ class Dashboard(Displayable):
         return repr(self.shared.study)
 
     def assemble(self) -> widgets.Widget:
-        is_whole = {Overview, Heatmaps} <= set(self._kinds)
+        is_whole = {Overview, Heatmaps, Distil} <= set(self._kinds)
         self.panels = {
             kind.title: kind(self.shared, self.open if is_whole else None) for kind in self._kinds
         }
@@ -59,9 +62,12 @@ class Dashboard(Displayable):
             menu.observe(lambda change, role=role: self._choose(role, change.new), "value")
         header = widgets.HBox([self._context, *self._menus.values()], _dom_classes=["wb-header"])
         bodies = [panel.widget for panel in self.panels.values()]
-        self._tabs = widgets.Tab(bodies, titles=list(self.panels))
+        self._tabs = widgets.Tab(bodies)
+        for place, title in enumerate(self.panels):
+            self._tabs.set_title(place, title)
         self._tabs.observe(lambda _: self.fill(), "selected_index")
         self.shared.listeners.append(self._changed)
+        custom.listeners.append(self._offer_methods)
         return widgets.VBox([styles(), header, self._tabs], _dom_classes=["wb"])
 
     def fill(self) -> None:
@@ -79,12 +85,16 @@ class Dashboard(Displayable):
         with self.shared.lock:
             if self._changed in self.shared.listeners:
                 self.shared.listeners.remove(self._changed)
+                custom.listeners.remove(self._offer_methods)
             super().close()
 
     def _choose(self, role: str, name: Any) -> None:
         with self.shared.lock:
             if not self._is_drawing_header and name != getattr(self.shared, role):
                 self.shared.change(**{role: name})
+
+    def _offer_methods(self) -> None:
+        self._changed({"methods"})
 
     def _changed(self, changed: set[str]) -> None:
         if changed & self._menus.keys():

@@ -2,12 +2,11 @@
 
 import ipywidgets as widgets
 
+from workbench.distill.probing import LOSS_SETTINGS
 from workbench.panels.paging import Strip
 from workbench.panels.panel import Panel
 from workbench.panels.shared import Selection
 from workbench.panels.views import Chart, Click, columns, controls
-
-RECIPE = ("temperature", "hints", "soft_weight", "task_weight")
 
 
 class Gradients(Panel):
@@ -36,7 +35,9 @@ class Gradients(Panel):
                     measure=measure or self.measure.value,
                 )
 
-            return self.view(Chart(), title, make, *RECIPE, *needs, on_click=self._select_of_loss)
+            return self.view(
+                Chart(), title, make, *LOSS_SETTINGS, *needs, on_click=self._select_of_loss
+            )
 
         def pair() -> object:
             return self.call(

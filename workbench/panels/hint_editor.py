@@ -1,4 +1,4 @@
-"""A row of menus for each hint of the shared recipe."""
+"""A row of controls for each hint of the shared recipe."""
 
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ import ipywidgets as widgets
 from workbench.distill.hints import HINT_METHODS
 from workbench.distill.recipe import Hint
 from workbench.errors import WorkbenchError
+from workbench.names import STUDENT
 from workbench.panels.panel import Panel
 from workbench.panels.views import close_all, controls, stack
 
@@ -18,7 +19,7 @@ class HintEditor:
         self._rows = stack(kind="wb-section")
         add = panel.button("+ Add a hint", self._add, _dom_classes=["wb-quiet"])
         self.widget = stack(self._rows, controls(add), kind="wb-section")
-        panel.part(self._draw, "hints")
+        panel.part(self._draw, "hints", "teachers", "methods")
 
     def _paths(self, model: str) -> list[str]:
         study = self._panel.study
@@ -35,47 +36,71 @@ class HintEditor:
             close_all(row)
 
     def _row(self, place: int, hint: Hint) -> widgets.Widget:
-        def menu(setting: str, label: str, options: list[str]) -> widgets.Widget:
-            value = getattr(hint, setting)
-            control = widgets.Dropdown(
-                description=label, options=list(dict.fromkeys([*options, value])), value=value
-            )
+        def wired(setting: str, control: widgets.ValueWidget) -> widgets.Widget:
             return self._panel.on_change(control, partial(self._edit, place, setting))
 
-        return controls(
-            menu("teacher_layer", "Hint from teacher's", self._paths(self._panel.teacher)),
-            menu("student_layer", "to student's", self._paths("student")),
-            menu("method", "by", list(HINT_METHODS)),
-            self._panel.button("Remove", partial(self._remove, place), _dom_classes=["wb-quiet"]),
+        def menu(setting: str, label: str, options: list[str], value: str) -> widgets.Widget:
+            return wired(
+                setting,
+                widgets.Dropdown(
+                    description=label, options=list(dict.fromkeys([*options, value])), value=value
+                ),
+            )
+
+        teachers = self._panel.shared.recipe.teachers
+        source = hint.teacher or teachers[0]
+        weight = widgets.BoundedFloatText(
+            hint.weight, description="weight", min=0.01, max=max(1000, hint.weight), step=0.5
         )
+        row = controls(
+            menu("teacher", "Hint from", [*teachers, STUDENT], source),
+            menu("teacher_layer", "at", self._paths(source), hint.teacher_layer),
+            menu("student_layer", "to student's", self._paths(STUDENT), hint.student_layer),
+            menu("method", "by", list(HINT_METHODS), hint.method),
+            wired("weight", weight),
+            wired("pooled", widgets.Checkbox(hint.pooled, description="pooled", indent=False)),
+            self._panel.button(
+                "Remove", partial(self._panel.shared.remove_hint, place), _dom_classes=["wb-quiet"]
+            ),
+        )
+        return row.add_class("wb-hint")
 
     def _edit(self, place: int, setting: str, value: Any) -> None:
-        hints = list(self._panel.shared.recipe.hints)
-        hints[place] = hints[place].but(**{setting: value})
+        shared = self._panel.shared
+        hints, changes = list(shared.recipe.hints), {setting: value}
+        if setting == "teacher":  # another model has other layers
+            stages = self._panel.study.layers(value).index
+            changes["teacher_layer"] = stages[0] if value == STUDENT else self._ranked(value)[0][0]
+            changes["teacher"] = None if value == shared.teacher else value
+        elif setting == "method":
+            changes |= {
+                "options": {},
+                "pooled": hints[place].pooled and not HINT_METHODS[value].compares_positions,
+            }
         try:
-            self._panel.shared.revise(hints=hints)
+            hints[place] = hints[place].but(**changes)
+            shared.revise(hints=hints)
         except WorkbenchError:
-            self._panel.refresh({"hints"})  # the menus go back to what would be trained
+            self._panel.refresh({"hints"})  # the controls go back to what would be trained
             raise
 
-    def _remove(self, place: int) -> None:
-        hints = self._panel.shared.recipe.hints
-        self._panel.shared.revise(hints=hints[:place] + hints[place + 1 :])
+    def _ranked(self, teacher: str) -> list[tuple[str, str]]:
+        return self._panel.study.rank_hints(teacher).index.tolist()
 
     def _add(self) -> None:
-        """The deepest pair of stages that has no hint yet."""
-        study, hints = self._panel.study, self._panel.shared.recipe.hints
-        taken = {(hint.teacher_layer, hint.student_layer) for hint in hints}
-        pairs = zip(
-            study.layers(self._panel.teacher).index[::-1],
-            study.layers("student").index[::-1],
-            strict=False,
+        """The best-ranked pair of stages that have no hint yet."""
+        hints = self._panel.shared.recipe.hints
+        theirs, ours = (
+            {hint.teacher_layer for hint in hints},
+            {hint.student_layer for hint in hints},
         )
-        free = next((pair for pair in pairs if pair not in taken), None)
-        if free is None:
+        free = [
+            (a, b)
+            for a, b in self._ranked(self._panel.teacher)
+            if a not in theirs and b not in ours
+        ]
+        if not free:
             raise WorkbenchError(
                 "Every stage already has a hint; edit one, or click a cell in the Layers tab."
             )
-        self._panel.shared.revise(
-            hints=[*hints, Hint(teacher_layer=free[0], student_layer=free[1])]
-        )
+        self._panel.shared.revise(hints=[*hints, self._panel.shared.hint_between(*free[0])])

@@ -1,13 +1,18 @@
 """The Layers tab."""
 
 import ipywidgets as widgets
+import pandas as pd
 
-from workbench.distill.recipe import Hint
+from workbench.distill.hint_search import HintTrials
+from workbench.distill.recipe import Hint, Recipe
 from workbench.figures.cards import card
 from workbench.panels.paging import Strip
 from workbench.panels.panel import Panel
 from workbench.panels.selections import missed_by_student
-from workbench.panels.views import Cards, Chart, Click, columns, stack
+from workbench.panels.sweep_status import SweepStatus
+from workbench.panels.views import Cards, Chart, Click, columns, controls, stack
+
+BEST = 3
 
 
 class Layers(Panel):
@@ -15,65 +20,124 @@ class Layers(Panel):
     guide = (
         "CKA is near 1 where two layers tell images apart in the same way; the thumbnails show "
         "where each layer is active on the chosen image. Click a cell to add that pair as a hint. "
-        "High CKA is not known to mark the best pair, so test your choice in the Distil tab."
+        "Depth foretold a hint's gain better than CKA did in our sweeps, so Suggest ranks by "
+        "depth; only a trial tells for your models."
     )
 
     def build(self) -> list[widgets.Widget]:
-        matrix = self.view(Chart(), "", self._matrix, "image", "hints", on_click=self._add_hint)
+        self.part(self._forget)
+        matrix = self.view(
+            Chart(), "", self._matrix, "image", "hints", "ranking", "runs", on_click=self._add_hint
+        )
         matrix.layout.flex = f"0 1 {max(520, 290 + 66 * len(self.study.layers('student')))}px"
         hints = self.view(
             Cards(),
             "Hints for the next run",
             lambda: card("hints", hints=self.shared.recipe.hints),
             "hints",
-            on_click=self._remove_hint,
+            on_click=lambda click: self.shared.remove_hint(click.data),
         )
-        photo = self.view(
-            Cards(),
-            "The chosen image",
-            lambda: self.call(
-                self.study.plot.images, [self.shared.image], models=[self.teacher, "student"]
+        try_best = self.button(
+            "Try the best", self._try_best, tooltip="Short runs, with and without each hint"
+        )
+        beside = stack(
+            hints,
+            controls(self.button("Suggest", self._suggest), try_best, tight=True),
+            SweepStatus(self, lambda: self._trials, try_best).widget,
+            self.view(Cards(), "", self._ranking, "ranking", "runs", on_click=self._use_ranked),
+        )
+        beside.layout.flex = "1 1 200px"
+        pair = stack(
+            self.view(Cards(), "The selected pair", self._pair_card, "image", "pair", "hints"),
+            controls(
+                self.button(
+                    "Measure this hint's gradients", self._measure, _dom_classes=["wb-quiet"]
+                )
             ),
-            "image",
+            kind="wb-section",
         )
-        beside = stack(hints, photo)
-        beside.layout.flex = "1 1 160px"
         self.strip = Strip(
             self,
             lambda: self.shared.selection or missed_by_student(self.study, self.teacher),
             "selection",
         )
-        return [columns(matrix, beside), self.strip.widget]
+        return [columns(matrix, beside), pair, self.strip.widget]
+
+    def _forget(self) -> None:
+        self._pair: tuple[str, str] | None = None
+        self._measured: tuple[Hint, Recipe] | None = None
+        self._is_suggesting = False
+
+    @property
+    def _trials(self) -> HintTrials | None:
+        return self.shared.trials.get((self.shared.student, self.teacher))
+
+    def _best(self) -> list[tuple[str, str]]:
+        return self.study.rank_hints(self.teacher).index[:BEST].tolist()
+
+    def _gains(self) -> pd.DataFrame | None:
+        if self._trials:
+            self.note(f"gains = study.try_hints({self.shared.recipe!r})")
+        return self._trials.gains if self._trials else None
 
     def _matrix(self) -> object:
-        hints = list(self.shared.recipe.hints)
         return self.call(
             self.study.plot.layer_similarity,
             teacher=self.teacher,
             image=self.shared.image,
-            hints=hints,
+            hints=list(self.shared.recipe.hints),
+            numbered=BEST if self._is_suggesting or self._trials else None,
+            gains=self._gains(),
         )
+
+    def _ranking(self) -> object:
+        if not (self._is_suggesting or self._trials):
+            return None
+        return self.call(self.study.plot.hint_ranking, teacher=self.teacher, gains=self._gains())
+
+    def _selected(self) -> Hint:
+        """The recipe's own hint between the selected layers, if it has one."""
+        own = [hint for hint in self.shared.recipe.hints if hint.teacher is None]
+        pairs = {(hint.teacher_layer, hint.student_layer): hint for hint in own}
+        pair = self._pair or next(iter(pairs), None) or self._best()[0]
+        return pairs.get(pair) or self.shared.hint_between(*pair)
+
+    def _pair_card(self) -> object:
+        hint = self._selected()
+        recipe = self._measured[1] if self._measured and self._measured[0] == hint else None
+        return self.call(
+            self.study.plot.hint_pair,
+            hint,
+            image=self.shared.image,
+            teacher=self.teacher,
+            gradients=recipe,
+        )
+
+    def _measure(self) -> None:
+        self._measured = (self._selected(), self.shared.recipe)
+        self.refresh({"pair"})
+
+    def _suggest(self) -> None:
+        self._is_suggesting, self._pair = True, self._best()[0]
+        self.refresh({"ranking", "pair"})
+
+    def _try_best(self) -> None:
+        if not (self._trials and self._trials.is_running):
+            trials = self.study.start_hint_trials(self.shared.recipe, self._best())
+            self.shared.trials[self.shared.student, self.teacher] = trials
+            self.shared.watch(trials.runs)
 
     def _add_hint(self, click: Click) -> None:
-        theirs, ours = (
-            self.study.layers(self.teacher).iloc[click.y],
-            self.study.layers("student").iloc[click.x],
+        self._pair = (
+            self.study.layers(self.teacher).index[click.y],
+            self.study.layers("student").index[click.x],
         )
-        hints = self.shared.recipe.hints
-        if not any(
-            (hint.teacher_layer, hint.student_layer) == (theirs.name, ours.name) for hint in hints
-        ):
-            has_grids = min(theirs.height * theirs.width, ours.height * ours.width) > 1
-            hint = Hint(
-                teacher_layer=theirs.name,
-                student_layer=ours.name,
-                method="attention" if has_grids else "fitnet",
-            )
+        hints, hint = self.shared.recipe.hints, self._selected()
+        self.refresh({"pair"})
+        if hint not in hints:
             self.shared.revise(hints=[*hints, hint])
 
-    def _remove_hint(self, click: Click) -> None:
-        self.shared.revise(
-            hints=[
-                hint for place, hint in enumerate(self.shared.recipe.hints) if place != click.data
-            ]
-        )
+    def _use_ranked(self, click: Click) -> None:
+        """In place of the others, since one or two hints do better than many."""
+        self._pair = self._best()[click.data]
+        self.shared.revise(hints=[self._selected()])

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 
 import ipywidgets as widgets
 import numpy as np
+import pandas as pd
 
+from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run
+from workbench.errors import WorkbenchError
 from workbench.panels.feedback import Feedback
 from workbench.panels.shared import ORIGINAL, Shared
 from workbench.panels.views import Cards, Chart, Click, Text, set_visible, stack
@@ -123,7 +126,7 @@ class Panel:
         self, method: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Call a method of the study or of its plots, and note the line that does the same."""
-        owner = "study.plot" if method.__qualname__.startswith("Plots.") else "study"
+        owner = "study.plot" if "Plots." in method.__qualname__ else "study"
         named = (f"{key}={_literal(value)}" for key, value in kwargs.items() if value is not None)
         self.note(f"{owner}.{method.__name__}({', '.join([*map(_literal, args), *named])})")
         return method(*args, **kwargs)
@@ -187,23 +190,32 @@ class Panel:
         return self.on_change(control, lambda _: self.refresh({name}))
 
     def setting(self, control: widgets.ValueWidget, name: str) -> Any:
-        """A control for one setting of the shared recipe."""
+        """A control for one setting of the shared recipe. Where that may be None, 0 is."""
+        is_optional = Recipe.model_fields[name].default is None
 
         def draw() -> None:
             value = getattr(self.shared.recipe, name)
-            control.max = max(control.max, value)
+            if hasattr(control, "max"):
+                value = value or 0
+                control.min, control.max = min(control.min, value), max(control.max, value)
             control.value = value
 
         def revise(value: Any) -> None:
+            value = round(value, 9) if isinstance(value, float) else value
             try:
-                self.shared.revise(**{name: round(value, 6)})
-            finally:
-                self.refresh(
-                    {name} if control.value != getattr(self.shared.recipe, name) else set()
-                )
+                self.shared.revise(**{name: (value or None) if is_optional else value})
+            except WorkbenchError:
+                self.refresh({name})  # the control goes back to what would be trained
+                raise
 
         self.part(draw, name)
         return self.on_change(control, revise)
+
+    def inspect_student(self, run: Run, study: "Study") -> None:
+        self.shared.studies[run.path.name] = study.with_student(run.student)
+        self.shared.change(student=run.path.name)
+        if self.open_tab:
+            self.open_tab("Overview")
 
     def temperature_slider(self) -> widgets.FloatSlider:
         slider = widgets.FloatSlider(
@@ -216,4 +228,8 @@ class Panel:
 def _literal(value: Any) -> str:
     if isinstance(value, Run):
         return f"study.load_run({value.path.name!r})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, pd.DataFrame):
+        return "gains"  # the one table that a panel passes on; it notes the line that makes it
     return repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)

@@ -1,18 +1,22 @@
 """What all the panels of a study have in common: the choices that link them."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from workbench.distill.recipe import Recipe
+from workbench.distill.hint_search import HintTrials
+from workbench.distill.recipe import Hint, Recipe
 from workbench.distill.run import Run
+from workbench.distill.sweeps import Sweep
 
 if TYPE_CHECKING:
     from workbench.study import Study
 
 ORIGINAL = "original"
+REDRAW_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ class Shared:
         self.run: Run | None = None
         self.run_study = study
         """The study that `run` started from."""
+        self.sweep: Sweep | None = None
+        self.trials: dict[tuple[str, str], HintTrials] = {}
+        """By student and teacher."""
         self.listeners: list[Callable[[set[str]], None]] = []
         self.lock = threading.RLock()
         """Held while drawing: callbacks, cells and the run's watcher may be three threads."""
@@ -65,7 +72,38 @@ class Shared:
     def revise(self, **settings: Any) -> None:
         with self.lock:
             self._recipes[self.teacher] = self.recipe.but(**settings)
-            self.announce(set(settings))
+            self.announce({*settings, "recipe"})
+
+    def hint_between(self, teacher_layer: str, student_layer: str) -> Hint:
+        """By a method that suits the layers and the recipe."""
+        pair = self.study.rank_hints(self.teacher, [teacher_layer], [student_layer]).iloc[0]
+        pooled = bool(self.recipe.mixup)
+        method = "attention" if pair["has_grids"] and not pooled else "fitnet"
+        return Hint(
+            teacher_layer=teacher_layer, student_layer=student_layer, method=method, pooled=pooled
+        )
+
+    def remove_hint(self, place: int) -> None:
+        self.revise(hints=self.recipe.hints[:place] + self.recipe.hints[place + 1 :])
+
+    def follow(self, run: Run, study: "Study") -> None:
+        """Make it the Distil tab's run."""
+        self.change(run=run, run_study=study)
+        self.watch([run])
+
+    def watch(self, runs: list[Run]) -> None:
+        """Announce "steps" while they train, and "runs" whenever one ends."""
+
+        def poll(going: list[Run]) -> None:
+            while going:
+                time.sleep(REDRAW_SECONDS)
+                ended = {run.path for run in going if run.state != "running"}
+                going = [run for run in going if run.path not in ended]
+                is_followed = self.run and self.run.path in ended
+                self.announce({"steps", *["runs"] * bool(ended), *["run"] * bool(is_followed)})
+
+        self.announce({"runs"})
+        threading.Thread(target=poll, args=(runs,), daemon=True).start()
 
     def announce(self, changed: set[str]) -> None:
         with self.lock:

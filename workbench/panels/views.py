@@ -1,6 +1,6 @@
 """The two custom widgets, and the boxes that lay them out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -103,6 +103,15 @@ def columns(*children: widgets.Widget) -> widgets.HBox:
 
 def controls(*children: widgets.Widget, tight: bool = False) -> widgets.HBox:
     return widgets.HBox(children, _dom_classes=["wb-controls", *["wb-tight"] * tight])
+
+
+def checkbox(label: str) -> widgets.Checkbox:
+    return widgets.Checkbox(description=label, indent=False)
+
+
+def measure_menu(label: str, measures: Iterable[str]) -> widgets.Dropdown:
+    options = [(name.replace("_", " ").replace("kl", "KL"), name) for name in measures]
+    return widgets.Dropdown(description=label, options=options)
 
 
 def set_visible(widget: widgets.DOMWidget, visible: bool) -> None:

@@ -31,7 +31,7 @@ def thumbnails(
             [Frame(overlays.address(photo))],
             [_answer(evidence, name, caption, row) for caption, name in models.items()],
         )
-        for row, photo in zip(rows, _photos(evidence, rows), strict=True)
+        for row, photo in zip(rows, photos(evidence, rows), strict=True)
     ]
     return card("thumbnails", cases=cases, chosen=chosen)
 
@@ -55,7 +55,7 @@ def comparison(
     columns += [("Difference", "orange: student hotter")]
     if not len(rows):
         return card("gallery", cases=[], columns=columns)
-    photos, classes = _photos(evidence, rows), heatmaps.targets(evidence, rows, target)
+    pictures, classes = photos(evidence, rows), heatmaps.targets(evidence, rows, target)
     pair = [
         heatmaps.placed(evidence, name, rows, layer.path, classes)
         for name, layer in zip(roles.values(), chosen, strict=True)
@@ -70,7 +70,7 @@ def comparison(
         for name, one in zip(roles.values(), pair, strict=True)
     ]
     cases = []
-    for place, (row, photo) in enumerate(zip(rows, photos, strict=True)):
+    for place, (row, photo) in enumerate(zip(rows, pictures, strict=True)):
         maps = [_on_photo(one, place, photo) for one in shown]
         frames = [Frame(overlays.address(photo)), *(_heat(photo, one, opacity) for one in maps)]
         frames.append(
@@ -106,7 +106,7 @@ def before_and_after(
     }
     placed = [_scaled(evidence, name, rows, None) for evidence, name in subjects.values()]
     cases = []
-    for place, (row, photo) in enumerate(zip(rows, _photos(before, rows), strict=True)):
+    for place, (row, photo) in enumerate(zip(rows, photos(before, rows), strict=True)):
         frames = [
             Frame(overlays.address(photo)),
             *(_heat(photo, _on_photo(one, place, photo), opacity) for one in placed),
@@ -119,19 +119,19 @@ def before_and_after(
     return card("gallery", cases=cases, columns=[(title, "") for title in titles])
 
 
-def _photos(evidence: Evidence, rows: np.ndarray) -> list[Image.Image]:
+def photos(evidence: Evidence, rows: np.ndarray) -> list[Image.Image]:
     """The part of each photo that every model saw, in its true proportions."""
     if len(rows) > MOST_IMAGES:
         raise WorkbenchError(
             f"A gallery shows {MOST_IMAGES} images at most; give fewer than {len(rows):,}."
         )
-    photos = []
+    found = []
     for picture, box in zip(evidence.photos(rows), evidence.shared_boxes[rows], strict=True):
         photo = displayable(picture)
         extent = (box[2:] - box[:2]) * photo.size
         size = tuple(max(1, round(side)) for side in extent * SIDE / extent.max())
-        photos.append(cut_image(photo, box, size, Image.Resampling.BICUBIC))
-    return photos
+        found.append(cut_image(photo, box, size, Image.Resampling.BICUBIC))
+    return found
 
 
 def _scaled(

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.distill.recipe import Hint, Recipe
-from workbench.distill.run import Run
 from workbench.figures import gradients, layers, overlays, overview, soft_labels, teachers, training
 from workbench.figures.cards import Card, card
 from workbench.figures.style import colours
@@ -15,12 +15,13 @@ from workbench.measure.evidence import Rows
 from workbench.measure.heatmaps import Target
 from workbench.names import STUDENT
 from workbench.plots import galleries, summaries
+from workbench.plots.training import TrainingPlots
 
 if TYPE_CHECKING:
     from workbench.study import Study
 
 
-class Plots:
+class Plots(TrainingPlots):
     """Each method gives a Plotly figure, or a card of HTML; both display in a notebook."""
 
     def __init__(self, study: "Study") -> None:
@@ -128,9 +129,17 @@ class Plots:
         return teachers.divergence(self._study.divergence(temperature, measure), measure)
 
     def layer_similarity(
-        self, teacher: str | None = None, image: int = 0, hints: Sequence[Hint] = ()
+        self,
+        teacher: str | None = None,
+        image: int = 0,
+        hints: Sequence[Hint] = (),
+        numbered: int | None = None,
+        gains: pd.DataFrame | None = None,
     ) -> go.Figure:
-        """Thumbnails show each layer's activity on `image`, and `hints` are outlined."""
+        """Thumbnails show each layer's activity on `image`, and `hints` are outlined.
+
+        So many of the best-ranked pairs are `numbered`; `gains`, from `try_hints`, are painted in.
+        """
         table = self._study.layer_similarity(teacher)
         theirs, ours = (
             {layer.path: layer.shape for layer in self._evidence.stages(name)}
@@ -143,8 +152,10 @@ class Plots:
             }
             for name in self._pair(teacher)
         )
-        pairs = {(hint.teacher_layer, hint.student_layer) for hint in hints}
-        return layers.similarity(table, (theirs, ours), (above, beside), pairs)
+        pairs = {(hint.teacher_layer, hint.student_layer) for hint in hints if not hint.teacher}
+        best = self._study.rank_hints(teacher).index[:numbered].tolist() if numbered else []
+        measured = {} if gains is None else gains["gain"].dropna().to_dict()
+        return layers.similarity(table, (theirs, ours), (above, beside), pairs, best, measured)
 
     def gradient_variance(self, teacher: str | None = None, measure: str = "variance") -> go.Figure:
         """The task loss, teacher beside student."""
@@ -155,26 +166,6 @@ class Plots:
     def loss_gradients(self, recipe: Recipe | None = None, measure: str = "variance") -> go.Figure:
         """The student's gradients, for each loss of the recipe."""
         recipe = recipe or self._study.suggested_recipe()
-        terms = ("task", "soft", "hint") if recipe.hints else ("task", "soft")
+        terms = ["task", *["soft"] * recipe.uses_teachers, *["hint"] * bool(recipe.hints)]
         tables = {term: self._study.gradient_variance(STUDENT, term, recipe) for term in terms}
         return gradients.by_depth(tables, training.LOSS_COLOURS, measure)
-
-    def run_accuracy(self, run: Run) -> go.Figure:
-        recipe = run.recipe
-        teacher = self._evidence.correct(self._evidence.teacher(recipe.teacher)).mean()
-        return training.accuracy(run.history, recipe.epochs, teacher)
-
-    def run_losses(self, run: Run) -> go.Figure:
-        return training.losses(run.steps, run.folder.record().planned_steps)
-
-    def run_result(self, run: Run) -> Card:
-        return summaries.run_result(run)
-
-    def before_and_after(self, run: Run, images: Rows | None = None, opacity: float = 0.7) -> Card:
-        """By default on a seeded three of the images that only the teacher got right."""
-        before, teacher = self._evidence, self._evidence.teacher(run.recipe.teacher)
-        if images is None:
-            missed = before.correct(teacher) & ~before.correct(STUDENT)
-            images = before.order[np.argsort(~missed[before.order], kind="stable")[:3]]
-        after = self._study.with_student(run.student).evidence
-        return galleries.before_and_after(before, after, before.rows(images), teacher, opacity)

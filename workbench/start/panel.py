@@ -7,7 +7,7 @@ import ipywidgets as widgets
 
 from workbench.errors import WorkbenchError
 from workbench.figures.cards import card
-from workbench.files import write_if_absent
+from workbench.files import write_new
 from workbench.names import STUDENT, unique_names
 from workbench.panels.dashboard import Dashboard
 from workbench.panels.display import Displayable
@@ -135,12 +135,7 @@ class StartPanel(Displayable):
         self._saved.show(None)
         described = self._described()
         path = Path(self.file.value.strip() or "study.toml").expanduser()
-        content = described.to_toml().encode()
-        write_if_absent(path, content)
-        if not path.is_file() or path.read_bytes() != content:
-            raise WorkbenchError(
-                f"{path.name!r} already exists, and was left as it is; choose another name."
-            )
+        write_new(path, described.to_toml().encode())
         trust = f", trust={described.factories()!r}" if described.factories() else ""
         self._saved.show(f"Saved. Open it with wb.load_study({path.as_posix()!r}{trust}).")
 

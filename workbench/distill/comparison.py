@@ -1,0 +1,111 @@
+"""Runs side by side, each recipe pooled over its seeds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.distill.recipe import Recipe
+from workbench.distill.run import Run
+from workbench.formulas.intervals import paired_difference
+
+COLUMNS = (
+    "verdict", "gain", "gain_low", "gain_high", "seed_spread", "judged_on", "accuracy",
+    "control_accuracy", "start_accuracy", "test_accuracy", "control_test_accuracy", "seeds", "runs",
+)  # fmt: skip
+
+
+def by_recipe(runs: Sequence[Run]) -> list[list[Run]]:
+    """Finished runs that differ only in their seed go together; a seed counts once."""
+    groups: dict[str, dict[int, Run]] = {}
+    for run in runs:
+        record = run.folder.record()
+        seed, alone = record.recipe["seed"], record.state != "finished" and run.path
+        key = repr((record.recipe | {"seed": 0}, record.models, record.data_digest, alone))
+        groups.setdefault(key, {})[seed] = run
+    return [list(group.values()) for group in groups.values()]
+
+
+def compare(groups: Sequence[Sequence[Run]]) -> pd.DataFrame:
+    """A row for each group of seeds, named by what sets its recipe apart."""
+    names = pd.Index(labels(groups), name="recipe")
+    return pd.DataFrame([_summary(group) for group in groups], names, COLUMNS)
+
+
+def labels(groups: Sequence[Sequence[Run]]) -> list[str]:
+    """The settings in which the recipes differ; if in none, their temperature and hints."""
+    recipes, ignore_seed = (
+        [group[0].recipe for group in groups],
+        any(len(one) > 1 for one in groups),
+    )
+    varied = [
+        name
+        for name in Recipe.model_fields
+        if any(getattr(one, name) != getattr(recipes[0], name) for one in recipes)
+        and not (ignore_seed and name == "seed")
+    ]
+    described = [
+        ", ".join(
+            filter(None, (_described(one, name) for name in varied or ("temperature", "hints")))
+        )
+        or "the defaults"
+        for one in recipes
+    ]
+    return [
+        f"{label} ({count + 1})" if (count := described[:place].count(label)) else label
+        for place, label in enumerate(described)
+    ]
+
+
+def _described(recipe: Recipe, name: str) -> str:
+    value = getattr(recipe, name)
+    if name == "hints":
+        weighted = (
+            hint.title + (f" ×{hint.weight:g}" if hint.weight != 1 else "") for hint in value
+        )
+        return " + ".join(weighted) or "no hint"
+    if name == "teachers":
+        return " + ".join(value)
+    if name == "temperature":
+        return f"T {value:g}"
+    if name != "seed" and value == Recipe.model_fields[name].default:
+        return ""
+    title = name.replace("_", " ")
+    return title if value is True else f"no {title}" if value is False else f"{title} {value}"
+
+
+def _summary(group: Sequence[Run]) -> dict[str, Any]:
+    """A gain is clear if its interval over images leaves out 0, and every seed agrees."""
+    names = {"runs": [run.path.name for run in group]}
+    scored = [
+        run for run in group if run.has_results and (len(group) == 1 or run.state == "finished")
+    ]
+    if not scored:
+        return {"verdict": group[0].state, "seeds": 0, **names}
+    split = scored[0].judged_on
+    hits = {one: [run.hits(one).astype(float) for run in scored] for one in {"val", split}}
+    mean = {one: sum(tables[1:], tables[0]) / len(tables) for one, tables in hits.items()}
+    gain = paired_difference(mean[split]["student"].to_numpy(), mean[split]["control"].to_numpy())
+    gains = np.array([(table["student"] - table["control"]).mean() for table in hits[split]])
+    verdict = "no clear difference"
+    if gain.low > 0 and gains.min() > 0:
+        verdict = "beat its control"
+    elif gain.high < 0 and gains.max() < 0:
+        verdict = "lost to its control"
+    state = scored[0].state
+    return {
+        "verdict": verdict if state == "finished" else f"{state}; {verdict}",
+        "gain": gain.value,
+        "gain_low": gain.low,
+        "gain_high": gain.high,
+        "seed_spread": gains.std(ddof=1) if len(gains) > 1 else np.nan,
+        "judged_on": split,
+        "accuracy": mean["val"]["student"].mean(),
+        "control_accuracy": mean["val"]["control"].mean(),
+        "start_accuracy": mean["val"]["start"].mean(),
+        "test_accuracy": mean["test"]["student"].mean() if "test" in mean else np.nan,
+        "control_test_accuracy": mean["test"]["control"].mean() if "test" in mean else np.nan,
+        "seeds": len(scored),
+        **names,
+    }

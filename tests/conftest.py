@@ -1,4 +1,5 @@
 import os
+import sys
 from unittest.mock import patch
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 
 import workbench as wb
 from tests.toys import Net, model, trained, write_shapes
+from workbench import cli
 from workbench.distill.hints import HINT_METHODS
 from workbench.distill.losses import SOFT_LOSSES
 
@@ -62,3 +64,16 @@ def unregistered():
     """Whatever a test registers is forgotten afterwards."""
     with patch.dict(HINT_METHODS), patch.dict(SOFT_LOSSES):
         yield
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs it in this process, and gives what it printed or its error."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["workbench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        return ending.value.code or capsys.readouterr().out
+
+    return run

@@ -13,21 +13,8 @@ import torch
 
 import workbench as wb
 from tests.toys import Net, model, study_of, write_shapes
-from workbench import cli, lab
+from workbench import lab
 from workbench.study_file import DataEntry, ModelEntry
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs it in this process, and gives what it printed or its error."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["workbench", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            cli.main()
-        return ending.value.code or capsys.readouterr().out
-
-    return run
 
 
 def in_a_process(*arguments, **env):

@@ -4,12 +4,13 @@ import copy
 from pathlib import Path
 
 import pytest
+import tomli_w
 import torch
 from torch import nn
 
 import workbench as wb
-from tests.test_cli import command, in_a_process  # noqa: F401
-from tests.toys import Net, assert_same_weights, everything, hinted, labels_of, weights
+from tests.test_cli import in_a_process
+from tests.toys import PLAIN, Net, assert_same_weights, everything, hinted, labels_of, weights
 from workbench.distill import launching, learner
 from workbench.models import devices
 
@@ -23,15 +24,15 @@ def plain_network(seed):
 
 @pytest.fixture
 def options(shapes, few):
-    entry = 'model = "tests.test_full_runs:plain_network"\nsize = 32\nmean = 0.5\nstd = 0.25\narguments.seed'
-    Path("study.toml").write_text(
-        f"[data]\nsource = '{shapes}'\nunlabelled = '{few / 'val'}'\n[teachers.t]\n{entry} = 1\n[student]\n{entry} = 2",
-        encoding="utf-8",
-    )
-    return "--study", "study.toml", "--trust", "tests.test_full_runs:plain_network"
+    factory = "tests.test_full_runs:plain_network"
+    teacher, student = ({"model": factory, "arguments": {"seed": seed}, **PLAIN} for seed in (1, 2))
+    data = {"source": str(shapes), "unlabelled": str(few / "val")}
+    study = {"data": data, "teachers": {"t": teacher}, "student": student}
+    Path("study.toml").write_text(tomli_w.dumps(study), encoding="utf-8")
+    return "--study", "study.toml", "--trust", factory
 
 
-def test_the_command_trains_what_the_notebook_would(command, options):  # noqa: F811
+def test_the_command_trains_what_the_notebook_would(command, options):
     study = wb.load_study("study.toml", trust=options[-1])
     recipe = study.suggested_recipe().but(epochs=2)
     recipe.save("recipe.toml")
@@ -44,7 +45,7 @@ def test_the_command_trains_what_the_notebook_would(command, options):  # noqa: 
 
 def test_the_command_imports_custom_methods_when_told_to(
     command, options, unregistered, monkeypatch
-):  # noqa: F811
+):
     monkeypatch.syspath_prepend(".")
     code = "import workbench as wb\nwb.register_loss('l1')(lambda q, p, _: (q - p).abs().sum(1))"
     Path("my_losses.py").write_text(code, encoding="utf-8")

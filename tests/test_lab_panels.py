@@ -37,7 +37,8 @@ def test_every_setting_has_a_control_and_the_saved_recipe_holds_them(study):
     changes = {
         "other": True, "mixed by": "consensus", "Consensus strength": 3, "Teacher's views": 5,
         "Soft-label loss": "dkd", "standardise logits": True, "Temperature": 7, "T is": "staged",
-        "by": "cka", "soft labels α": 2, "hints β": 3, "true labels γ": 4, "Weights are": "feedback",
+        "by": "cka", "soft labels α": 2, "hints β": 3, "true labels γ": 4,
+        "Weights are": "feedback",
         "Start from": True, "Epochs": 9, "Batch": 10, "Learning rate (0 chooses one)": 0.02,
         "Weight decay": 0.2, "Clip gradients at (0 is off)": 1, "stop when KL stalls": True,
         "plateau rule": True, "Smallest crop": 0.5, "flip": False, "MixUp α": 0.2,

@@ -161,7 +161,7 @@ def _one_split(data: Data, name: str) -> Data:
     if len(own) > 1 and (wanted := split_named(name)):
         if wanted not in own:
             raise WorkbenchError(
-                f"{data.name!r} has the splits {listing(own)} but no {wanted}; name one of its folders."
+                f"{data.name!r} has {listing(own)} but no {wanted} split; name one of its folders."
             )
         dropped: dict[str, Any] = {split: () for split in SPLITS if split != wanted}
         data = replace(data, **dropped)

@@ -152,6 +152,6 @@ def start_trials(
 ) -> HintTrials:
     if isinstance(pairs, int):
         teacher = completed(evidence, recipe).teachers[0]
-        pairs = pair_table(evidence, teacher, "stages", "stages").index[: max(0, pairs)].tolist()
+        pairs = list(pair_table(evidence, teacher, "stages", "stages").index[: max(0, pairs)])
     groups = sweeps.with_seeds(trial_recipes(recipe, pairs), seeds)
     return HintTrials(sweeps.start(evidence, groups, runs).groups)

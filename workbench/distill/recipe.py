@@ -56,7 +56,7 @@ class Recipe(Settings):
     teachers: tuple[str, ...] = ()
     """By default, the study's first."""
     mixing: Literal["mean", "consensus"] = "mean"
-    consensus_strength: float = Field(default=10.0, ge=0)
+    consensus_strength: float = Field(default=30.0, ge=0)
     teacher_views: int = Field(default=1, ge=1, le=20)
     """Average the soft labels over this many views, of which the student's is one."""
 
@@ -151,6 +151,5 @@ class Recipe(Settings):
     def as_stored(cls, settings: dict[str, Any]) -> Self:
         """A run's recipe, unchecked, since its custom methods may not be registered here."""
         hints = tuple(Hint.model_construct(**hint) for hint in settings["hints"])
-        return cls.model_construct(
-            **settings | {"hints": hints, "teachers": tuple(settings["teachers"])}
-        )
+        settings = settings | {"hints": hints, "teachers": tuple(settings["teachers"])}
+        return cls.model_construct(**settings)

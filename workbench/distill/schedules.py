@@ -86,7 +86,8 @@ def clip_norm(recipe: Recipe, progress: float) -> float:
 
 def plateaus(recipe: Recipe, history: History) -> int:
     """How often the validation hint loss has been flat for a window in which hints had weight."""
-    count, losses = 0, []
+    count = 0
+    losses: list[float] = []
     for row in history if recipe.plateau_rule else ():
         losses = [*losses, row["hint_loss"]] if row["hint_weight"] else [row["hint_loss"]]
         recent = losses[-window(recipe) - 1 :]

@@ -48,7 +48,8 @@ def taught(
     """The lesson with the teachers' part. `ask` takes a teacher's name, a view and its taps."""
     if not recipe.uses_teachers:
         return lesson
-    logits, readings = [], {}
+    logits = []
+    readings: dict[Tap, Tensor] = {}
     for name in recipe.teachers:
         taps = list(dict.fromkeys(pair.source for pair in pairs if pair.source.model == name))
         found = [ask(name, view, [] if view else taps) for view in range(views)]

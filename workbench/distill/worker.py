@@ -99,10 +99,9 @@ def _train(
     sys.path[:] = path
     os.environ.pop("WORKBENCH_CACHE", None)
     os.environ.update(settings)
-    for registry, entries in zip(
-        (SOFT_LOSSES, HINT_METHODS), cloudpickle.loads(parcel[1]), strict=True
-    ):
-        registry.update(entries)
+    losses, hints = cloudpickle.loads(parcel[1])
+    SOFT_LOSSES.update(losses)
+    HINT_METHODS.update(hints)
     with folder.training_lock(), reporting_to(lambda task, share: None):
         if folder.record().state != "running":
             return  # another kernel resumed it while it was queued here

@@ -32,7 +32,7 @@ def standardised(logits: Tensor, spread: Tensor | None = None) -> Tensor:
 
 
 def consensus_weights(log_p: Tensor, strength: float) -> Tensor:
-    """Teachers × images, from teachers × images × classes: ∝ exp(−strength · mean JS to the rest)."""
+    """From teachers × images × classes, weights ∝ exp(−strength · mean JS to the others)."""
     if not strength or len(log_p) < 3:
         return log_p.new_full(log_p.shape[:2], 1 / len(log_p))
     distances = torch.stack([js_divergence(one, log_p).sum(0) for one in log_p]) / (len(log_p) - 1)

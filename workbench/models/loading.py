@@ -179,7 +179,7 @@ def _self_contained(origin: Origin, file: Checkpoint) -> Origin:
         "pretrained" in key or "checkpoint" in key for key in origin.arguments
     ):
         raise WorkbenchError(
-            f"{file.name!r} points to another source; build the module, and give it with checkpoint=."
+            f"{file.name!r} points to another source; give it as the checkpoint= of a module."
         )
     return origin
 

@@ -111,7 +111,7 @@ class SweepForm:
         recipe, typed = self._panel.shared.recipe, self._temperatures.value
         if typed.strip() and recipe.temperature_schedule != "constant":
             raise WorkbenchError(
-                "The recipe's temperature follows a schedule; make it constant, or leave Temperatures empty."
+                "The recipe's T is on a schedule; make it constant, or leave Temperatures empty."
             )
         # "2,5" is one number to some users and two to others.
         parts = [part for part in re.split(r"[\s;]+|,(?!\d)", typed) if part]

@@ -95,7 +95,7 @@ class TrainingPlots:
         marked: Sequence[int] | None = None,
         measure: str = "accuracy",
     ) -> go.Figure:
-        """The curves of the `marked` rows of `study.compare`, by default all, averaged over seeds."""
+        """Curves, averaged over seeds, of the `marked` rows of `study.compare`, or of all."""
         _check(measure, training.EPOCH_MEASURES)
         groups = comparison.by_recipe(self._study.stored_runs() if runs is None else runs)
         names = comparison.labels(groups)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ import timm
 import torch
 
 import workbench as wb
-from tests.toys import pretrained, write_shapes
+from tests.toys import Net, everything, labels_of, pretrained, write_shapes
+from workbench.distill.hints import HINT_METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,3 +54,21 @@ def test_links_lead_to_a_file_and_a_heading(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
             ]
+
+
+@pytest.mark.parametrize("page", ["recipes.md", "runs.md"])
+def test_the_examples_of_training_run(page, study, networks, unregistered):
+    names = {"study": study, "teacher": networks["big"], "student": Net(4)}
+    names |= {"images": study.inputs("student", everything(study)), "labels": labels_of(study)}
+    for example in blocks(page, "python"):
+        exec(example, names)
+    assert names["run"].state == "finished"
+    for example in blocks(page, "toml"):
+        assert wb.Recipe(**tomllib.loads(example)).hints
+
+
+def test_every_setting_preset_and_call_is_in_the_manual():
+    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    public = [name for name in vars(wb.Study) if not name.startswith("_") and name != "data"]
+    names = [*wb.__all__, *wb.Recipe.model_fields, *wb.PRESETS, *HINT_METHODS, *public]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []

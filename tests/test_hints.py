@@ -1,5 +1,8 @@
 """Hints on real networks, built in and custom."""
 
+import importlib
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -50,11 +53,11 @@ def test_a_hint_alone_moves_the_student_toward_the_teacher(study, method):
 @pytest.mark.parametrize("method", BUILT_IN)
 def test_a_hint_of_weight_one_pulls_as_hard_as_the_other_terms(study, networks, method):
     inputs, labels, student = study.inputs("student", everything(study)), labels_of(study), Net(4)
-    recipe = hinted(method, "first", "second")
+    recipe, student.train().dropout.p = hinted(method, "first", "second"), 0
     both, rest = (
-        wb.RecipeLoss(
-            recipe.but(hint_weight=weight), networks["big"], student, inputs, labels
-        ).eval()(inputs, labels)
+        wb.RecipeLoss(recipe.but(hint_weight=weight), networks["big"], student, inputs, labels)(
+            inputs, labels
+        )
         for weight in (1, 0)
     )
     assert gradient_norm(both - rest, student) == pytest.approx(
@@ -181,3 +184,24 @@ def test_a_custom_method_that_misbehaves_is_named(shapes, unregistered):
     wb.register_hint("unreduced")(lambda student, teacher: student - teacher)
     with pytest.raises(wb.WorkbenchError, match="'unreduced' returned the shape"):
         study_of(shapes, model(Net())).distill(hinted("unreduced"))
+
+
+def test_a_hint_that_teaches_nothing_is_refused_or_reported(shapes, unregistered):
+    wb.register_hint("none")(lambda student, teacher: 0 * student.sum())
+    with pytest.raises(wb.WorkbenchError, match="under 4 cells"):
+        study_of(shapes, model(Net(), size=12)).start(hinted("window"))
+    assert "0 at every step" in repr(
+        study_of(shapes, model(Net(), size=13)).distill(hinted("none", epochs=1))
+    )
+
+
+def test_an_edited_module_of_methods_is_what_trains(study, unregistered, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    code = "import workbench as wb\n@wb.register_loss('edited')\n"
+    code += "def loss(q, p, _): return q.sum(1) * 0 + {}"
+    for value in (1, 200):
+        Path("edited.py").write_text(code.format(value), encoding="utf-8")
+        importlib.reload(importlib.import_module("edited"))
+        run = study.distill(wb.Recipe(soft_loss="edited", temperature=1, epochs=1))
+        assert run.steps["soft"][0] == value
+    assert ["loss edited #" in name for name in study.compare().index] == [True, True]

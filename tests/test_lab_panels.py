@@ -2,6 +2,7 @@
 
 import html
 import json
+import shutil
 import time
 
 import ipywidgets
@@ -153,7 +154,7 @@ def test_a_sweep_from_the_runs_tab(study):
     table = dashboard.shared.sweep.wait().table
     eventually(lambda: text(panel).count("<tr data-pick") == 4 == text(panel).count("±"))
     assert table.index.tolist() == ["big, T 1", "big, T 3", "other, T 1", "other, T 3"]
-    assert not control(panel, "Start the sweep").disabled
+    eventually(lambda: not control(panel, "Start the sweep").disabled)
 
     click(within(panel.widget, Cards)[0], data=0)
     line, _ = json.loads(within(panel.widget, Chart)[0].figure)["data"]
@@ -174,3 +175,26 @@ def test_a_new_kernel_finds_and_resumes_a_stopped_run(study):
     control(panel, "Resume").click()
     assert run.wait().state == "finished"
     eventually(lambda: "stopped; " not in text(panel) and "<td>running" not in text(panel))
+
+
+def test_deleting_the_runs_folder_breaks_nothing(study):
+    dashboard = opened(study, "Distil")
+    panel = dashboard.panels["Distil"]
+    control(panel, "Epochs").value = 1
+    for _ in range(2):
+        control(panel, "Start").click()
+        assert dashboard.shared.run.wait().state == "finished"
+        eventually(lambda: panel.result.layout.display is None)
+        assert banner(panel) == ""
+        with dashboard.shared.lock:
+            shutil.rmtree(study.runs)
+
+
+def test_a_sweep_without_hints_drops_what_needs_one_and_other_teachers_keep_their_settings(study):
+    dashboard = opened(study, "Runs")
+    hint = wb.Hint(teacher_layer="second", student_layer="third", method="masked", weight=3)
+    dashboard.shared.revise(hints=hint, weight_schedule="four-stage", plateau_rule=True, epochs=1)
+    panel = dashboard.panels["Runs"]
+    control(panel, "other").value = True
+    control(panel, "Start the sweep").click()
+    assert [run.recipe.hints for run in dashboard.shared.sweep.wait().runs] == [(), (hint,)] * 2

@@ -52,9 +52,10 @@ def test_a_recipe_survives_its_repr_and_its_file():
         wb.Recipe().save("recipe.toml")
     Path("typed.toml").write_bytes(b'\xef\xbb\xbftemperature = 2\r\nteachers = "big"\r\n')
     assert wb.Recipe.read("typed.toml") == wb.Recipe(temperature=2, teachers=["big"])
-    Path("newer.toml").write_bytes(b"format_version = 2")
-    with pytest.raises(wb.WorkbenchError, match="newer workbench"):
-        wb.Recipe.read("newer.toml")
+    for content, message in ((b"format_version = 2", "newer workbench"), (b"", "is empty")):
+        Path("other.toml").write_bytes(content)
+        with pytest.raises(wb.WorkbenchError, match=message):
+            wb.Recipe.read("other.toml")
 
 
 def test_varied_gives_every_combination():

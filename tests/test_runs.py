@@ -12,9 +12,10 @@ import pytest
 import torch
 
 import workbench as wb
-from tests.toys import Net, assert_same_weights, hinted, model, study_of, until
+from tests.toys import Net, assert_same_weights, hinted, model, study_of, until, weights
 from workbench import files
 from workbench.distill import launching, teaching
+from workbench.distill.comparison import compare
 
 LONG = hinted("fitnet", epochs=30, weight_schedule="feedback", plateau_rule=True, batch_size=40)
 
@@ -211,3 +212,51 @@ def test_two_processes_share_folder_and_cache_and_a_killed_one_resumes(shapes, e
     with pytest.raises(wb.WorkbenchError, match="resume it"):
         killed.wait()
     assert_same_run(study.resume(killed).wait(), neighbour.wait())
+
+
+def test_a_resumed_control_keeps_step_though_an_equal_one_was_cached_meanwhile(study, empty_cache):
+    empty_cache()
+    recipe = wb.Recipe(epochs=40, batch_size=8)
+    run = until(study.start(recipe), 0.05)
+    run.stop()
+    study.distill(recipe.but(temperature=2))
+    until(study.resume(run), run.progress + 0.15).stop()
+    counts = {
+        weights(side)["first.1.num_batches_tracked"].item() for side in (run.wait(), run.control)
+    }
+    assert counts == {10 + len(run.steps)}
+
+
+class NoisyInTraining(Net):
+    def forward(self, images):
+        return super().forward(images + self.training * self.noise * torch.randn_like(images))
+
+
+@pytest.mark.parametrize("change", ["dropout", "momentum", "code"])
+def test_what_acts_only_in_training_gets_its_own_control(shapes, change):
+    recipe, network = wb.Recipe(soft_weight=0, task_weight=1, epochs=1), NoisyInTraining()
+    network.noise = 0
+    study_of(shapes, model(network)).distill(recipe)
+    if change == "dropout":
+        network.dropout.p = 0.8
+    elif change == "momentum":
+        network.first[1].momentum = 0.5
+    else:
+        network.noise = 1
+    run = study_of(shapes, model(network)).distill(recipe)
+    assert_same_weights(run, run.control)
+
+
+def test_comparisons_name_the_student_and_any_failed_seed(study):
+    first = study.distill(wb.Recipe(epochs=1))
+    study.with_student(first.student).distill(first.recipe)
+    assert all(", from Net #" in name for name in study.compare().index)
+    assert len(study.compare(first)) == 1
+    (failed,) = study.start_sweep(wb.Recipe(learning_rate=1e30)).wait().runs
+    assert compare([[first, failed]])["verdict"].item().startswith("1 of 2 seeds failed; ")
+    with pytest.raises(wb.WorkbenchError, match="same thing"):
+        study.sweep(
+            study.suggested_recipe(preset="four-stage").varied(
+                hints=[[], hinted("masked").hints], epochs=[1]
+            )
+        )

@@ -49,6 +49,8 @@ def read_toml(path: Path, newest_version: int) -> dict[str, Any]:
             f"{path.name!r} is not UTF-8 TOML ({first_line(error)}); correct that, and write "
             "any Windows path in single quotes."
         ) from None
+    if not stored:
+        raise WorkbenchError(f"{path.name!r} is empty; save it again.")
     if isinstance(version := stored.get("format_version"), int) and version > newest_version:
         raise WorkbenchError(f"{path.name!r} is for a newer workbench; upgrade to open it.")
     return stored

@@ -324,10 +324,11 @@ class Study:
         groups = sweeps.with_seeds(recipes, seeds)
         return estimate.seconds_for(self.evidence, [one for group in groups for one in group])
 
-    def compare(self, runs: Sequence[Run] | None = None) -> pd.DataFrame:
+    def compare(self, runs: Run | Sequence[Run] | None = None) -> pd.DataFrame:
         """A row per recipe, pooled over its seeds; by default of all the stored runs."""
+        chosen = [runs] if isinstance(runs, Run) else runs
         return comparison.compare(
-            comparison.by_recipe(self.stored_runs() if runs is None else runs)
+            comparison.by_recipe(self.stored_runs() if chosen is None else chosen)
         )
 
     def resume(self, run: Run | PathLike) -> Run:

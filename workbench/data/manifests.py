@@ -101,7 +101,8 @@ def _check_spelling(manifest: Path, labels: set[str]) -> None:
     """`Rose` among `rose` is a slip that would become a class; `A` and `a` can be two letters."""
     spellings: dict[str, list[str]] = {}
     for label in sorted(labels):
-        spellings.setdefault(re.sub(r"\s+", " ", label.casefold()), []).append(label)
+        visible = "".join(filter(str.isprintable, re.sub(r"\s+", " ", label.casefold())))
+        spellings.setdefault(visible, []).append(label)
     for plain, alike in spellings.items():
         if len(alike) > 1 and len(plain) > 1:
             raise WorkbenchError(

@@ -1,14 +1,17 @@
 """Runs side by side, each recipe pooled over its seeds."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from workbench.distill.folder import Record
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run
 from workbench.formulas.intervals import paired_difference
+from workbench.names import STUDENT
 
 COLUMNS = (
     "verdict", "gain", "gain_low", "gain_high", "seed_spread", "judged_on", "accuracy",
@@ -17,13 +20,15 @@ COLUMNS = (
 
 
 def by_recipe(runs: Sequence[Run]) -> list[list[Run]]:
-    """Finished runs that differ only in their seed go together; a seed counts once."""
+    """Finished runs that differ only in their seed go together; of repeats, the newest counts."""
     groups: dict[str, dict[int, Run]] = {}
     for run in runs:
         record = run.folder.record()
         seed, alone = record.recipe["seed"], record.state != "finished" and run.path
-        key = repr((record.recipe | {"seed": 0}, record.models, record.data_digest, alone))
-        groups.setdefault(key, {})[seed] = run
+        subjects = (record.models, record.methods, record.data_digest)
+        group = groups.setdefault(repr((record.recipe | {"seed": 0}, subjects, alone)), {})
+        if seed not in group or group[seed].folder.record().created < record.created:
+            group[seed] = run
     return [list(group.values()) for group in groups.values()]
 
 
@@ -52,9 +57,26 @@ def labels(groups: Sequence[Sequence[Run]]) -> list[str]:
         or "the defaults"
         for one in recipes
     ]
+    for place, differences in enumerate(
+        _other_differences([group[0].folder.record() for group in groups])
+    ):
+        described[place] = ", ".join([described[place], *differences])
     return [
         f"{label} ({count + 1})" if (count := described[:place].count(label)) else label
         for place, label in enumerate(described)
+    ]
+
+
+def _other_differences(records: Sequence[Record]) -> list[list[str]]:
+    """For each run, the models and custom methods that another run knows by the same name."""
+    hashes = [record.models | record.methods for record in records]
+    return [
+        [
+            f"{f'from {record.student}' if name == STUDENT else name} #{value[:4]}"
+            for name, value in own.items()
+            if any(other.get(name, value) != value for other in hashes)
+        ]
+        for record, own in zip(records, hashes, strict=True)
     ]
 
 
@@ -93,9 +115,14 @@ def _summary(group: Sequence[Run]) -> dict[str, Any]:
         verdict = "beat its control"
     elif gain.high < 0 and gains.max() < 0:
         verdict = "lost to its control"
-    state = scored[0].state
+    # A seed that diverged counts against the recipe, though it has no score.
+    states = Counter(run.state for run in group if run.state != "finished")
+    unfinished = [
+        state if len(group) == 1 else f"{count} of {len(group)} seeds {state}"
+        for state, count in states.items()
+    ]
     return {
-        "verdict": verdict if state == "finished" else f"{state}; {verdict}",
+        "verdict": "; ".join([*unfinished, verdict]),
         "gain": gain.value,
         "gain_low": gain.low,
         "gain_high": gain.high,

@@ -23,7 +23,6 @@ from workbench.measure.cache import Arrays
 from workbench.models.classifier import Classifier
 from workbench.models.devices import best_device
 from workbench.models.model import Model, copy_of_weights
-from workbench.names import STUDENT
 
 Course = list[tuple[int, int]]
 """For each epoch: the plateaus before it, and the steps taken in it."""
@@ -52,7 +51,7 @@ def control_key(stream: Stream, course: Course) -> list[object]:
     recipe, materials = stream.recipe, stream.materials
     return [
         "control",
-        materials.fingerprints[STUDENT],
+        materials.training_fingerprint,
         materials.data_digest,
         recipe.model_dump(include=SETTINGS),
         recipe.weight_schedule == "four-stage",  # which has its own rates and clipping
@@ -78,10 +77,11 @@ class Control:
 
     def accuracies(self, course: Course) -> list[float]:
         """On validation after each epoch of `course`, with any steps that it lacks made up."""
-        if self._stored and course == planned_course(self._stream)[: len(course)]:
-            return self._stored["accuracies"][: len(course)].tolist()
-        if self._learner is None and (stored := stored_control(self._stream, course)):
-            return stored["accuracies"].tolist()
+        if self._learner is None:
+            if self._stored and course == planned_course(self._stream)[: len(course)]:
+                return self._stored["accuracies"][: len(course)].tolist()
+            if course and (stored := stored_control(self._stream, course)):
+                return stored["accuracies"].tolist()
         self._caught_up(course)
         return list(self._accuracies)
 

@@ -1,22 +1,25 @@
 """Users' own losses and hints. Once registered, they work wherever the built-in ones do."""
 
 import inspect
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
+import cloudpickle
 from torch import Tensor
 
 from workbench.distill.hints import HINT_METHODS, HintLoss
 from workbench.distill.hints.projector import Projected
 from workbench.distill.losses import SOFT_LOSSES, SoftLoss
+from workbench.distill.recipe import Recipe
 from workbench.errors import WorkbenchError
+from workbench.files import digest
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _BUILT_IN = {"loss": set(SOFT_LOSSES), "hint": set(HINT_METHODS)}
-revisions: Counter[str] = Counter()
-"""How often each name has been registered."""
+_registered: dict[tuple[str, str], list[Any]] = {}
+"""Every definition of each (kind, name) so far."""
 listeners: list[Callable[[], None]] = []
 """Called after each registration, so that open panels can offer the newcomer."""
 
@@ -61,6 +64,37 @@ def register_hint(
     return _registering("hint", name, HINT_METHODS, as_class)
 
 
+def _definitions(recipe: Recipe) -> dict[str, list[Any]]:
+    used = [("loss", recipe.soft_loss), *(("hint", hint.method) for hint in recipe.hints)]
+    return {" ".join(key): _registered[key] for key in used if key in _registered}
+
+
+def revisions(recipe: Recipe) -> dict[str, int]:
+    """How often each of the recipe's custom methods has been defined in this process."""
+    return {name: len(definitions) for name, definitions in _definitions(recipe).items()}
+
+
+def source_digests(recipe: Recipe) -> dict[str, str]:
+    """A hash of the code of each of its custom methods, where Python can find that."""
+    found = {}
+    for name, definitions in _definitions(recipe).items():
+        with suppress(OSError, TypeError):
+            found[name] = digest(inspect.getsource(definitions[-1]))
+    return found
+
+
+@contextmanager
+def pickled_by_value() -> Iterator[None]:
+    """By reference, the worker would go on with the version of a module that it first imported."""
+    modules = {inspect.getmodule(definitions[-1]) for definitions in _registered.values()}
+    with ExitStack() as stack:
+        for module in filter(None, modules):
+            if not module.__name__.startswith(("torch.", "workbench.")):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
 def _registering(
     kind: str, name: str, registry: dict[str, Any], entry: Callable[[Any], Any]
 ) -> Callable[[Method], Method]:
@@ -71,7 +105,7 @@ def _registering(
 
     def register(method: Method) -> Method:
         registry[name] = entry(method)  # running the cell again replaces it
-        revisions[name] += 1
+        _registered.setdefault((kind, name), []).append(method)
         for listener in list(listeners):
             listener()
         return method

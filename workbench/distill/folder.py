@@ -33,8 +33,11 @@ class Record(BaseModel):
     data: str
     data_digest: str
     classes: tuple[str, ...]
+    student: str
     models: dict[str, str]
     """A hash of the weights and preprocessing of each teacher, and of the starting student."""
+    methods: dict[str, str] = {}
+    """A hash of the code of each custom loss and hint."""
     state: State = "running"
     message: str = ""
     hint_scales: dict[str, float] = {}
@@ -81,7 +84,7 @@ class RunFolder:
         return folder, claim
 
     def reopen(self) -> BaseFileLock:
-        """Claim an unfinished run, and clear the results of its early end."""
+        """Claim an unfinished run. The results of its early end stay until there are new ones."""
         claim = self._lock("claim")
         try:
             claim.acquire(timeout=1)
@@ -89,7 +92,7 @@ class RunFolder:
                 if self.record().state == "finished":
                     raise WorkbenchError(f"The run {self.path.name} has finished; start a new one.")
                 self.update(state="running", message="")
-                for name in ("stop", "error.txt", "predictions.parquet"):
+                for name in ("stop", "error.txt"):
                     (self.path / name).unlink(missing_ok=True)
                 for draft in self.path.glob(".*.draft"):
                     draft.unlink()

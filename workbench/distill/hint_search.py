@@ -109,6 +109,12 @@ class HintTrials(Sweep):
     """A short run without a hint, then one with each hint."""
 
     @property
+    def call(self) -> str:
+        """The Python that repeats them."""
+        first, pairs = self.groups[1][0].recipe, [tuple(pair) for pair in self.gains.index]
+        return f"study.try_hints({first.but(epochs=2 * first.epochs)!r}, {pairs})"
+
+    @property
     def gains(self) -> pd.DataFrame:
         """Validation accuracy gained over no hint, with a paired 95% interval; NaN until known."""
         plain, *hinted = (
@@ -153,5 +159,6 @@ def start_trials(
     if isinstance(pairs, int):
         teacher = completed(evidence, recipe).teachers[0]
         pairs = list(pair_table(evidence, teacher, "stages", "stages").index[: max(0, pairs)])
+    pairs = [(theirs, ours) for theirs, ours in np.reshape(list(pairs), (-1, 2)).tolist()]
     groups = sweeps.with_seeds(trial_recipes(recipe, pairs), seeds)
     return HintTrials(sweeps.start(evidence, groups, runs).groups)

@@ -9,6 +9,7 @@ import torch
 
 from workbench.data.samples import Data
 from workbench.data.views import Pictures
+from workbench.distill.custom import source_digests
 from workbench.distill.folder import Record
 from workbench.distill.objective import Objective
 from workbench.distill.readings import Pair, Tap, pairs_of
@@ -37,6 +38,8 @@ class Materials:
     data_digest: str
     models: dict[str, Model]
     fingerprints: dict[str, str]
+    training_fingerprint: str
+    """The student's."""
     logits: dict[str, np.ndarray]
     """On validation, as the study measured them."""
     watched: np.ndarray
@@ -109,11 +112,14 @@ def materials_for(evidence: Evidence, plans: Sequence[Plan]) -> Materials:
     names = [name for name in evidence.models if name in teachers or name == STUDENT]
     surveys = dict(zip(names, evidence.surveys(*names), strict=True))
     rows = evidence.order[:WATCHED_IMAGES]
+    with evidence.lock:
+        training_fingerprint = evidence.model(STUDENT).training_fingerprint
     return Materials(
         data=evidence.data,
         data_digest=data_digest(evidence.data),
         models={name: evidence.model(name).model for name in names},
         fingerprints={name: evidence.model(name).fingerprint for name in names},
+        training_fingerprint=training_fingerprint,
         logits={name: found["logits"] for name, found in surveys.items()},
         watched=rows,
         heatmaps={
@@ -130,5 +136,8 @@ def record_of(evidence: Evidence, materials: Materials, recipe: Recipe) -> Recor
         data=evidence.data.name,
         data_digest=materials.data_digest,
         classes=evidence.classes,
-        models={name: evidence.model(name).identity for name in (*recipe.teachers, STUDENT)},
+        student=evidence.model(STUDENT).model.name,
+        models={name: evidence.model(name).identity for name in recipe.teachers}
+        | {STUDENT: evidence.model(STUDENT).training_identity},
+        methods=source_digests(recipe),
     )

@@ -12,7 +12,7 @@ from workbench.distill.job import Plan, materials_for, plan_of, record_of
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, stored_runs
 from workbench.distill.training import Training
-from workbench.errors import WorkbenchError, listing
+from workbench.errors import WorkbenchError, first_line, listing
 from workbench.measure.evidence import Evidence
 from workbench.names import STUDENT
 
@@ -73,14 +73,19 @@ def train_here(evidence: Evidence, recipe: Recipe, runs: Path, resumes: bool) ->
         folder = RunFolder(team.by_leader(claim))
         try:
             Training(materials, plan, folder).run()
-        except (WorkbenchError, OSError) as error:
-            message = worker.record_failure(folder, error) if team.rank() == 0 else str(error)
+        except Exception as error:
+            message = (
+                worker.record_failure(folder, error) if team.rank() == 0 else first_line(error)
+            )
             raise WorkbenchError(message) from None
     return Run(folder, materials.models[STUDENT])
 
 
 def _differences(stored: Record, now: Record) -> list[str]:
-    same = {"images or labels": stored.data_digest == now.data_digest}
+    same = {
+        "images or labels": stored.data_digest == now.data_digest,
+        "code for its custom methods": stored.methods == now.methods,
+    }
     same |= {
         f"weights or preprocessing of {name}": now.models.get(name) == one
         for name, one in stored.models.items()

@@ -12,7 +12,7 @@ from workbench.distill.objective import Lesson, Objective
 from workbench.distill.schedules import Phase
 from workbench.errors import WorkbenchError
 from workbench.models.classifier import Classifier
-from workbench.models.devices import half_precision
+from workbench.models.devices import half_precision, seed_device
 from workbench.models.model import copy_of_weights
 
 
@@ -106,9 +106,7 @@ class Learner:
     def _seed(self, batch: Batch) -> None:
         """The run and its control drop out the same units."""
         seed = hash((self._recipe.seed, batch.epoch, batch.index, team.rank())) % 2**63
-        torch.default_generator.manual_seed(seed)
-        if self.classifier.device.type != "cpu":
-            torch.get_device_module(self.classifier.device).manual_seed(seed)
+        seed_device(self.classifier.device, seed)
 
     def _check(self, values: dict[str, float]) -> None:
         pairs = zip(self.objective.pairs, self.objective.hints, strict=True)

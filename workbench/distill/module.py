@@ -100,9 +100,10 @@ def _of(images: Inputs, name: str) -> Tensor:
 def _snapshot(name: str, network: nn.Module, images: Tensor) -> Classifier:
     channels = "grey" if images.shape[1] == 1 else "rgb"
     size = (images.shape[2], images.shape[3])
-    return Classifier(
-        name, load_model(network, size=size, mean=0, std=1, channels=channels), images.device
-    )
+    model = load_model(network, size=size, mean=0, std=1, channels=channels)
+    snapshot = Classifier(name, model, images.device)
+    snapshot.may_halve_precision = False  # that is for the user's own autocast to decide
+    return snapshot
 
 
 def _checked(recipe: Recipe, teachers: Mapping[str, nn.Module]) -> Recipe:

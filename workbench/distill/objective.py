@@ -1,6 +1,7 @@
 """A recipe's loss."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -74,12 +75,16 @@ class Objective(nn.Module):
         ]
         return torch.stack(weighted).sum()
 
-    def calibrate(self, student: Classifier, lesson: Lesson) -> None:
-        """Fit the projectors, then scale each hint's gradient to the size of the other terms'."""
-        self.to(student.device).eval()
+    def calibrate(self, student: Classifier, lesson: Lesson, training: bool = True) -> None:
+        """Fit the projectors, then scale each hint's gradient to the size of the other terms'.
+
+        It must be done in the mode that follows: batch norm changes those sizes several times over.
+        """
+        self.to(student.device).train(training)
         if not self.pairs:
             return
-        with unfrozen(student.network) as parameters:
+        mode = student.in_training() if training else nullcontext()
+        with mode, unfrozen(student.network) as parameters:
             logits, grids = self._run(student, lesson)
             for hint, (ours, theirs) in zip(self.hints, grids, strict=True):
                 hint.fit(ours.detach(), theirs)

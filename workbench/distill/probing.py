@@ -75,7 +75,7 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
         with differentiable():
             objective = Objective(soft, plan.pairs)
             if plan.pairs:
-                objective.calibrate(student, lesson(rows[:CALIBRATION_IMAGES]))
+                objective.calibrate(student, lesson(rows[:CALIBRATION_IMAGES]), training=False)
 
         def losses(rows: np.ndarray) -> dict[str, Tensor]:
             terms = objective.terms(student, lesson(rows), temperature)
@@ -90,8 +90,8 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
         return statistics(student, units, losses)
 
     # A user's own method may be redefined under the same name.
-    custom = [revisions[one] for one in (recipe.soft_loss, *(hint.method for hint in recipe.hints))]
+    custom = revisions(recipe)
     settings = (units.shape, recipe.model_dump(include=LOSS_SETTINGS), custom)
     return evidence.remember(
-        "loss gradients", [*recipe.teachers, STUDENT], settings, measure, disk=not any(custom)
+        "loss gradients", [*recipe.teachers, STUDENT], settings, measure, disk=not custom
     )

@@ -65,6 +65,11 @@ def pairs_of(recipe: Recipe, model: Callable[[str], Classifier]) -> tuple[Pair, 
                 f"The hint {hint.title} compares positions, but one of its layers has only "
                 "one; choose an earlier layer, or the method 'fitnet'."
             )
+        if max(map(min, source.grid, ours.grid)) < method.smallest_grid:
+            raise WorkbenchError(
+                f"The hint {hint.title} would teach nothing on a grid under {method.smallest_grid} "
+                "cells a side; choose earlier layers."
+            )
         order = list(model(STUDENT).anatomy.calls)
         if name == STUDENT and order.index(source.path) >= order.index(ours.path):
             raise WorkbenchError(
@@ -84,7 +89,7 @@ class Pass:
         with (
             torch.set_grad_enabled(self._is_learning or bool(explained)),
             _twice_differentiable() if self._is_learning and explained else nullcontext(),
-            mixed_precision(classifier.device),
+            mixed_precision(classifier.device) if classifier.may_halve_precision else nullcontext(),
             tapped(
                 classifier.network, [tap.layer.path for tap in taps], explained
             ) as self._outputs,

@@ -64,7 +64,7 @@ class Outcome:
     def hits(self, split: str) -> pd.DataFrame:
         """Whether teacher, start, control and student get each image of the split right."""
         table = self.folder.table("predictions")
-        if table.empty:
+        if table.empty or self.folder.state() == "running":
             state, message = self.folder.state(), self.folder.record().message
             advice = (
                 "call run.wait() first." if state == "running" else message or "start it again."
@@ -109,7 +109,7 @@ class Run(Outcome):
 
     @property
     def has_results(self) -> bool:
-        return not self.folder.table("predictions").empty
+        return self.state != "running" and not self.folder.table("predictions").empty
 
     @property
     def results(self) -> pd.DataFrame:

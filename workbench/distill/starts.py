@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import update_bn
 
 from workbench.distill.batches import Stream
 from workbench.models.classifier import Classifier
@@ -20,8 +19,6 @@ def starting_model(stream: Stream) -> Model:
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(stream.recipe.seed)
         _forget(fresh.network.cpu())
-        # Hints are calibrated in eval mode, which needs batch norm to know the new activations.
-        update_bn([stream.calibration().inputs(STUDENT)], fresh.network)
     return replace(student, network=fresh.network)
 
 

@@ -11,6 +11,7 @@ from workbench.distill import launching
 from workbench.distill.comparison import compare
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, wait_for
+from workbench.distill.suggestion import completed
 from workbench.errors import WorkbenchError
 from workbench.measure.evidence import Evidence
 
@@ -58,5 +59,11 @@ def with_seeds(
 
 
 def start(evidence: Evidence, groups: list[list[Recipe]], runs: Path) -> Sweep:
+    ready = [repr(completed(evidence, group[0])) for group in groups]
+    if len(set(ready)) < len(ready):
+        raise WorkbenchError(
+            "Two of the sweep's recipes come to the same thing; leave one out. (Four-stage "
+            "training always has a hint: given none, it takes a masked one.)"
+        )
     started = iter(launching.start(evidence, [one for group in groups for one in group], runs))
     return Sweep([[next(started) for _ in group] for group in groups])

@@ -175,18 +175,22 @@ class Training:
             if len(answers)
         ]
         objective = self.student.objective
+        for title in (pair.hint.title for pair in objective.pairs):
+            if self.steps and not any(step[title] for step in self.steps):
+                message += f" The hint {title} was 0 at every step, so it taught nothing."
         scales = zip(objective.pairs, objective.scales.tolist(), strict=True)
 
         def save(arm: str, weights: dict[str, Tensor] | None = None) -> None:
             student.model.revised(head="trained").save(self.folder.weights(arm), weights)
 
         def write() -> None:
+            (self.folder.path / "predictions.parquet").unlink(missing_ok=True)  # of older weights
             save("student")
             save("control", control.weights)
             self.folder.write_table("predictions", pd.concat(tables))
             self.folder.end(
                 state,
-                message=message,
+                message=message.strip(),
                 hint_scales={pair.hint.title: scale for pair, scale in scales},
                 control_was_reused=control.was_reused,
             )

@@ -16,6 +16,7 @@ from filelock import BaseFileLock
 from loky import get_reusable_executor
 from loky.process_executor import TerminatedWorkerError
 
+from workbench.distill.custom import pickled_by_value
 from workbench.distill.folder import RunFolder
 from workbench.distill.hints import HINT_METHODS
 from workbench.distill.job import Materials, Plan
@@ -49,7 +50,9 @@ def _import_optimisers() -> None:
 def packed(materials: Materials) -> tuple[bytes, bytes]:
     """The materials, and the losses and hints as they are registered now."""
     try:
-        return cloudpickle.dumps(materials), cloudpickle.dumps((SOFT_LOSSES, HINT_METHODS))
+        with pickled_by_value():
+            methods = cloudpickle.dumps((SOFT_LOSSES, HINT_METHODS))
+        return cloudpickle.dumps(materials), methods
     except Exception as error:
         raise WorkbenchError(
             f"The models, data and losses can't be sent to the training process "

@@ -1,6 +1,8 @@
 """A private, frozen snapshot of a model that is ready to run."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,7 @@ from torch import Tensor, nn
 from workbench.errors import WorkbenchError, first_line
 from workbench.files import digest
 from workbench.models.anatomy import Anatomy
-from workbench.models.devices import best_device
+from workbench.models.devices import best_device, seed_device
 from workbench.models.heads import linear_layers
 from workbench.models.layouts import probe_inputs
 from workbench.models.model import Model, weights_digest
@@ -58,6 +60,7 @@ class Classifier:
     def __init__(self, name: str, model: Model, device: torch.device | None = None) -> None:
         self.name, self.device = name, device or best_device()
         self._wrapper: nn.Module | None = None
+        self.may_halve_precision = True
         with differentiable():
             network = private_copy(model.network).to(self.device, torch.float32)
             self.network = network.eval().requires_grad_(False)
@@ -136,6 +139,34 @@ class Classifier:
             self.model.spec.outputs,
         )
 
+    @cached_property
+    def training_identity(self) -> str:
+        """With the rates that act only in training, such as dropout's and batch norm's."""
+        attributes = (vars(module).items() for module in self.network.modules())
+        return digest(
+            self.identity, [{k: v for k, v in one if isinstance(v, float)} for one in attributes]
+        )
+
+    @cached_property
+    def training_fingerprint(self) -> str:
+        with self.in_training(), torch.no_grad():
+            answers = weights_digest({"": self.raw(self.probes)})
+        return digest(self.fingerprint, self.training_identity, answers)
+
+    @contextmanager
+    def in_training(self) -> Iterator[None]:
+        """In train mode with seeded dropout, and afterwards exactly as before."""
+        before = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
+        with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
+            seed_device(self.device, 0)
+            self.network.train()
+            try:
+                yield
+            finally:
+                self.network.eval()
+                for buffer, values in before:
+                    buffer.data.copy_(values)
+
     def raw(self, inputs: Tensor) -> Tensor:
         """The network's own outputs, images × outputs."""
         # Always a copy, since a forward may normalise its input in place.
@@ -169,5 +200,5 @@ class Classifier:
     def revise(self, note: str | None = None, **changes: Any) -> None:
         """Change what the outputs are called or which are used."""
         self.model = self.model.revised(note, **changes)
-        for stale in ("fingerprint", "identity"):
+        for stale in ("fingerprint", "identity", "training_fingerprint", "training_identity"):
             vars(self).pop(stale, None)

@@ -23,6 +23,12 @@ def best_device() -> torch.device:
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
+def seed_device(device: torch.device, seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
 def half_precision(device: torch.device) -> torch.dtype | None:
     """The type that training computes in, where that is not float32."""
     if device.type != "cuda":

@@ -88,7 +88,7 @@ class Distil(Panel):
 
     def _ended(self) -> Run | None:
         run = self.shared.run
-        return run if run and run.state != "running" and run.has_results else None
+        return run if run and run.has_results else None
 
     def _of_ended_run(self, plot: str) -> Callable[[], Any]:
         return lambda: (
@@ -114,6 +114,7 @@ class Distil(Panel):
         set_visible(self.bar, state == "running")
         set_visible(self.resume, state not in (None, "running", "finished"))
         if run is None:
+            self.status.show(None)
             return
         if state == "running":
             self.bar.value = share = run.progress

@@ -77,7 +77,7 @@ class Layers(Panel):
 
     def _gains(self) -> pd.DataFrame | None:
         if self._trials:
-            self.note(f"gains = study.try_hints({self.shared.recipe!r})")
+            self.note(f"gains = {self._trials.call}")
         return self._trials.gains if self._trials else None
 
     def _matrix(self) -> object:

@@ -105,6 +105,7 @@ class Panel:
     def act(self, action: Callable[[], object]) -> None:
         """Do what a click asked for, with any error in the banner."""
         with self.shared.lock:
+            self.shared.announce(set())  # whatever happened on disk meanwhile
             self._failure = self.feedback.attempt(action)
             self._report()
 

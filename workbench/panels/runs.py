@@ -95,7 +95,7 @@ class Runs(Panel):
             run = self._last()
             self._recipe.show(repr(run.recipe))
             set_visible(self.resume, run.state not in ("running", "finished"))
-            set_visible(self.inspect, run.state != "running" and run.has_results)
+            set_visible(self.inspect, run.has_results)
 
     def _pick(self, click: Click) -> None:
         picked, names = self._picked or [], [run.path.name for run in self._groups[click.data]]

@@ -97,7 +97,7 @@ class Shared:
         def poll(going: list[Run]) -> None:
             while going:
                 time.sleep(REDRAW_SECONDS)
-                ended = {run.path for run in going if run.state != "running"}
+                ended = {run.path for run in going if not _exist([run]) or run.state != "running"}
                 going = [run for run in going if run.path not in ended]
                 is_followed = self.run and self.run.path in ended
                 self.announce({"steps", *["runs"] * bool(ended), *["run"] * bool(is_followed)})
@@ -107,5 +107,18 @@ class Shared:
 
     def announce(self, changed: set[str]) -> None:
         with self.lock:
-            for listener in list(self.listeners):
+            changed = changed | self._forget_deleted()
+            for listener in list(self.listeners) if changed else ():
                 listener(changed)
+
+    def _forget_deleted(self) -> set[str]:
+        """Users delete run folders. Gives what that changed."""
+        before = (self.run, self.sweep, len(self.trials))
+        self.run = self.run if self.run and _exist([self.run]) else None
+        self.sweep = self.sweep if self.sweep and _exist(self.sweep.runs) else None
+        self.trials = {key: one for key, one in self.trials.items() if _exist(one.runs)}
+        return set() if before == (self.run, self.sweep, len(self.trials)) else {"run", "runs"}
+
+
+def _exist(runs: list[Run]) -> bool:
+    return all((run.path / "run.json").exists() for run in runs)

@@ -6,8 +6,8 @@ import ipywidgets as widgets
 
 from workbench.distill.estimate import spoken
 from workbench.distill.recipe import Hint, Recipe
-from workbench.distill.suggestion import deepest_hint
 from workbench.errors import WorkbenchError
+from workbench.names import STUDENT
 from workbench.panels.panel import Panel
 from workbench.panels.sweep_status import SweepStatus
 from workbench.panels.views import Text, checkbox, controls, stack
@@ -83,29 +83,37 @@ class SweepForm:
         ]
         recipes = [
             varied
-            for recipe in (base, *map(self._taught_by, others))
-            for varied in recipe.varied(
-                temperature=self._typed_temperatures(), hints=self._hint_sets(recipe)
-            )
+            for taught in (base, *map(self._taught_by, others))
+            for hinted in self._with_hints(taught)
+            for varied in hinted.varied(temperature=self._typed_temperatures())
         ]
         return list({repr(recipe): recipe for recipe in recipes}.values())
 
     def _taught_by(self, teacher: str) -> Recipe:
-        """Hints name one teacher's layers, so another gets its deepest, by the same method."""
-        base = self._panel.shared.recipe
-        hints = (
-            deepest_hint(self._panel.study.evidence, teacher, base.hints[0].method)
-            if base.hints
-            else ()
-        )
-        return base.but(
-            teachers=teacher, hints=[hint.but(pooled=base.hints[0].pooled) for hint in hints]
-        )
+        """Hints name one teacher's layers, so each moves to the same depth in the other."""
+        study, base = self._panel.study, self._panel.shared.recipe
+        depths = study.rank_hints(teacher)["teacher_depth"].groupby("teacher_layer").first()
 
-    def _hint_sets(self, recipe: Recipe) -> list[tuple[Hint, ...]]:
-        if self._hints.value == EACH_ALONE:
-            return [(), *((hint,) for hint in recipe.hints)]
-        return [recipe.hints] if self._hints.value == AS_SET else [(), recipe.hints]
+        def moved(hint: Hint) -> Hint:
+            if hint.teacher == STUDENT:
+                return hint
+            pair = study.rank_hints(
+                hint.teacher or base.teachers[0], hint.teacher_layer, hint.student_layer
+            )
+            nearest = (depths - pair["teacher_depth"].fillna(1).iloc[0]).abs().idxmin()
+            return hint.but(teacher=None, teacher_layer=nearest)
+
+        hints = {hint.title: hint for hint in map(moved, base.hints)}
+        return base.but(teachers=teacher, hints=list(hints.values()))
+
+    def _with_hints(self, recipe: Recipe) -> list[Recipe]:
+        if self._hints.value == AS_SET or not recipe.hints:
+            return [recipe]
+        # Four stages, and the plateau rule, need a hint.
+        schedule = recipe.weight_schedule.replace("four-stage", "constant")
+        without = recipe.but(hints=(), plateau_rule=False, weight_schedule=schedule)
+        each = recipe.varied(hints=recipe.hints) if self._hints.value == EACH_ALONE else [recipe]
+        return [without, *each]
 
     def _typed_temperatures(self) -> list[float]:
         recipe, typed = self._panel.shared.recipe, self._temperatures.value

@@ -18,7 +18,7 @@ CHECKPOINTS = (".safetensors", ".pt", ".pth", ".ckpt", ".tar", ".bin")
 
 class PathField:
     def __init__(self, label: str, placeholder: str, suffixes: Sequence[str]) -> None:
-        self._suffixes = suffixes
+        self._suffixes, self._is_listing = suffixes, False
         self.text = widgets.Text(
             description=label, placeholder=placeholder, _dom_classes=["wb-field"]
         )
@@ -44,11 +44,12 @@ class PathField:
             entries += [
                 (path.name, str(path)) for path in visible if path.suffix.lower() in self._suffixes
             ]
-        self.listing.index = None
+        self._is_listing = True  # ipywidgets 7 selects the first of any new options
         self.listing.options = entries[:MOST_ENTRIES]
+        self.listing.index, self._is_listing = None, False
 
     def _enter(self, path: str | None) -> None:
-        if path is not None:
+        if path is not None and not self._is_listing:
             self.text.value = path
             self.browse.value = Path(path).is_dir()
             self._list()

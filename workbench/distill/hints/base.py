@@ -19,6 +19,7 @@ class HintLoss(nn.Module):
     """What it is given of each layer; "attention" and "gradcam" are maps of one channel."""
     compares_positions: ClassVar[bool] = False
     """Whether it only compares cells with each other, and so needs more than one."""
+    smallest_grid: ClassVar[int] = 1
     shares_grid: ClassVar[bool] = True
     """Whether it matches cell to cell; both grids then arrive at the coarser one's size."""
     per_image: ClassVar[bool] = True

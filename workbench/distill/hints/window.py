@@ -13,6 +13,7 @@ class Window(HintLoss):
 
     reads = "attention"
     compares_positions = True
+    smallest_grid = REACH + 2  # below that, every window holds the student's own peak
 
     def forward(self, student: Tensor, teacher: Tensor) -> Tensor:
         peaks = (_from_0_to_1(teacher) > TEACHER_PEAK).flatten(1)

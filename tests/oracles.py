@@ -172,8 +172,13 @@ def check_student(study, network):
     )
 
     sampled = study.gradient_norms().index.tolist()
-    variance = task_variance(network, inputs[sampled], labels[sampled])
     table = study.gradient_variance()["variance"]
+    variance = task_variance(network, inputs[sampled], labels[sampled])
+    if not np.allclose(table, list(variance.values()), 0.03, 1e-6 * table.max()):
+        # In a very deep random network, rounding flips ReLUs in the reference too.
+        variance = task_variance(
+            copy.deepcopy(network).double(), inputs[sampled].double(), labels[sampled]
+        )
     assert table.index.tolist() == list(variance)
     np.testing.assert_allclose(
         table,

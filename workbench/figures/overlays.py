@@ -48,7 +48,8 @@ def difference(
 def activity(values: np.ndarray, side: int = 112) -> Image.Image:
     """A layer's map with its cells left square, to show its resolution."""
     strength = np.sqrt(values) - np.sqrt(values.min())
-    cells = Image.fromarray(_coloured(strength / (strength.max() or 1)))
+    brightest = np.quantile(strength, 0.99) or strength.max() or 1  # a few cells may dwarf the rest
+    cells = Image.fromarray(_coloured(np.minimum(1, strength / brightest)))
     zoom = side / max(cells.size)
     return cells.resize(
         (max(1, round(cells.width * zoom)), max(1, round(cells.height * zoom))),

@@ -55,6 +55,7 @@ def class_gap(table: pd.DataFrame) -> go.Figure:
             ("student", STUDENT, "diamond"),
         )
     ]
+    lowest = 100 * shown[["teacher", "student"]].min(axis=None)
     title = (
         "class"
         if len(shown) == len(table)
@@ -62,7 +63,7 @@ def class_gap(table: pd.DataFrame) -> go.Figure:
     )
     return figure(
         [trace | per_class for trace in (span, *dots)],
-        axis("accuracy on the class (%)", range=[-3, 103]),
+        axis("accuracy on the class (%)", range=[0.9 * lowest - 3, 103]),
         named_axis(title, names, range=[len(shown) - 0.4, -0.6]),
         _height(len(shown)),
     )

@@ -122,9 +122,10 @@ def divergence(table: pd.DataFrame, measure: str) -> go.Figure:
         zmin=0,
         zmax=1.3 * values.max() or 1,
     )
+    two_lines = [plain(name, 18).replace(".", "<br>", 1) for name in names]
     return figure(
         [trace],
-        named_axis("teacher", names, 18),
+        named_axis("teacher", names, ticktext=two_lines),
         named_axis("teacher", names, 18, autorange="reversed"),
         110 + 40 * len(names),
     )

@@ -60,7 +60,10 @@ class HintEditor:
             wired("weight", weight),
             wired("pooled", widgets.Checkbox(hint.pooled, description="pooled", indent=False)),
             self._panel.button(
-                "Remove", partial(self._panel.shared.remove_hint, place), _dom_classes=["wb-quiet"]
+                "✕",
+                partial(self._panel.shared.remove_hint, place),
+                tooltip="Remove this hint",
+                _dom_classes=["wb-quiet"],
             ),
         )
         return row.add_class("wb-hint")

@@ -51,7 +51,8 @@ def check(name: str, images: Path) -> tuple[str, str]:
     network = timm.create_model(name, num_classes=3)
     try:
         # Batch norm must fit these very images, or rounding errors grow until nothing compares.
-        model = wb.load_model(network, size=input_size(network))
+        # The study leaves padding out of CKA, and the plain computation doesn't.
+        model = wb.load_model(network, size=input_size(network), crop_mode="center")
         examples = model.preprocessing(
             [sample.source.picture() for sample in wb.load_data(images).samples()]
         )

@@ -1,9 +1,10 @@
 import copy
 import json
+import multiprocessing
 import os
-import signal
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -94,7 +95,7 @@ def test_stop_keeps_a_student_and_a_control_of_equal_steps(study):
 def test_interrupting_a_blocking_call_stops_its_run(study, monkeypatch):
     run = until(study.start(wb.Recipe(epochs=5000)))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run_module.time, "sleep", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr(run_module.time, "sleep", Mock(side_effect=KeyboardInterrupt))
         run.wait()
     assert run.wait().state == "stopped"
 
@@ -121,7 +122,7 @@ def test_a_non_finite_loss_ends_the_run_with_the_last_good_weights(shapes):
 
 class Crashes(Net):
     def forward(self, images):
-        if self.training:
+        if multiprocessing.parent_process():
             os._exit(1)
         return super().forward(images)
 

@@ -4,7 +4,7 @@ from tests.browser.jupyterlab import CHROMIUM, browsing, serving
 from tests.toys import require
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def server(tmp_path_factory):
     require(CHROMIUM, "needs Chromium on PATH, or its path in WORKBENCH_CHROMIUM")
     home = tmp_path_factory.mktemp("home")

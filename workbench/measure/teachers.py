@@ -82,5 +82,5 @@ def conflicts(evidence: Evidence, names: list[str], temperature: float) -> pd.Da
     classes = pd.Index(evidence.classes)
     table = pd.DataFrame({"js": js, "label": classes[evidence.labels]}).rename_axis("image")
     answers = pd.DataFrame({name: classes[evidence.predicted(name)] for name in names})
-    table = table.join(answers, rsuffix=" (teacher)")
+    table = table.join(answers.rename(columns={taken: f"{taken} (teacher)" for taken in table}))
     return table.sort_values("js", ascending=False, kind="stable")

@@ -2,6 +2,7 @@
 
 The sweep tries an attention hint between 4×4 stage outputs, with two seeds. The suggestion ranks
 those pairs and tries the best three with a third seed, so that it shares no luck with the sweep.
+The ranking was designed on seeds 0 and 1, so the check uses others.
 Runs that have finished in the folder RUNS are not trained again.
 """
 
@@ -18,7 +19,7 @@ from benchmarks.studies import NAMES, study_called, trained
 from workbench.distill.hint_search import HintTrials, trial_recipes
 from workbench.figures.cards import decimal
 
-TRIAL_EPOCHS = {"demo": 4, "flowers": 2, "beans": 2}
+TRIAL_EPOCHS = {"demo": 8, "flowers": 4, "beans": 4}
 
 
 def four_stages(study: wb.Study, model: str) -> list[str]:
@@ -34,15 +35,16 @@ def compared(name: str, runs: Path) -> dict[str, str]:
     )
     full = study.suggested_recipe().but(epochs=2 * TRIAL_EPOCHS[name])
     recipes = trial_recipes(full, ranked.index)
-    sweep = trained(study, recipes, seeds=[0, 1])
-    trials = HintTrials(trained(study, recipes[:4], seeds=[2]).groups)
+    sweep = trained(study, recipes, seeds=[3, 4])
+    trials = HintTrials(trained(study, recipes[:4], seeds=[5]).groups)
 
     plain, *hinted = (np.array([100 * run.accuracy for run in group]) for group in sweep.groups)
     accuracy = pd.Series(np.mean(hinted, 1), ranked.index)
     study.evidence.sample_size = 128
     gradients = pd.DataFrame([study.hint_gradients(one) for one in recipes[1:]], ranked.index)
     signals = {
-        "depth, the ranking": ranked["score"],
+        "the ranking": ranked["score"],
+        "depth": (2 * ranked["student_depth"] + ranked["teacher_depth"].fillna(1)) / 3,
         "CKA": ranked["cka"],
         "channel ratio": ranked["channel_ratio"],
         "low gradient variance": -gradients["variance"],
@@ -62,6 +64,7 @@ def compared(name: str, runs: Path) -> dict[str, str]:
         "winner of the three trials": pair(trials.gains.index[0]),
         "seed noise (points)": f"{np.sqrt(np.var(hinted, 1, ddof=1).mean()):.1f}",
         "spread of the pairs (points)": f"{accuracy.std():.1f}",
+        "a trial (s)": f"{np.median([seconds([run]) for run in sweep.runs]):.0f}",
         "trials' time ÷ sweep's": f"{seconds(trials.runs) / seconds(sweep.runs):.0%}",
         **{
             f"Spearman: {signal}": decimal(values.corr(accuracy, method="spearman"))

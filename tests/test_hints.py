@@ -205,3 +205,16 @@ def test_an_edited_module_of_methods_is_what_trains(study, unregistered, monkeyp
         run = study.distill(wb.Recipe(soft_loss="edited", temperature=1, epochs=1))
         assert run.steps["soft"][0] == value
     assert ["loss edited #" in name for name in study.compare().index] == [True, True]
+
+
+def test_pairs_rank_by_depth_for_a_weak_student_and_by_cka_for_a_level_one(shapes, networks):
+    teacher = model(networks["big"])
+    weak = study_of(shapes, model(Net(4)), teacher)
+    assert weak.gap().value > 0.3
+    assert weak.rank_hints().index[:2].tolist() == [("third", "third"), ("second", "third")]
+
+    level = study_of(shapes, teacher, teacher)
+    ranked = level.rank_hints()
+    np.testing.assert_allclose(ranked["score"], level.layer_similarity().stack()[ranked.index])
+    assert set(ranked.index[:3]) == {(layer, layer) for layer in ("first", "second", "third")}
+    assert ranked["why"].iloc[0].startswith("CKA is 1.00. This student is near its teacher")

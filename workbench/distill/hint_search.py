@@ -1,7 +1,8 @@
 """Which pair of layers to hint: facts about a pair, a ranking, and short trials.
 
-Pairs are ranked by depth. In exhaustive sweeps (docs/benchmarks.md) that foretold the gain better
-than CKA, width, gradient variance or conflict with the task did.
+A student that is far behind gains most from deep hints. One near its teacher has little to gain,
+and loses least where the layers already agree. So the ranking moves from depth to CKA as the gap
+closes; docs/benchmarks.md has the sweeps.
 """
 
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ from workbench.distill import sweeps
 from workbench.distill.objective import HINT
 from workbench.distill.probing import loss_statistics
 from workbench.distill.recipe import Hint, Recipe
-from workbench.distill.suggestion import completed
+from workbench.distill.suggestion import completed, shortfall
 from workbench.distill.sweeps import Sweep
 from workbench.errors import WorkbenchError
 from workbench.formulas.intervals import paired_difference
@@ -51,8 +52,10 @@ def pair_table(
     ]
     table = pd.DataFrame(rows).set_index(PAIR)
     depth = (2 * table["student_depth"] + table["teacher_depth"]) / 3
-    table["score"] = depth.where(table["has_grids"]).fillna(0)
-    table["why"] = [_why(row) for _, row in table.iterrows()]
+    behind = shortfall(evidence, teacher)
+    score = behind * depth + (1 - behind) * table["cka"].fillna(0).clip(lower=0)
+    table["score"] = score.where(table["has_grids"]).fillna(0)
+    table["why"] = [_why(row, behind) for _, row in table.iterrows()]
     return table.sort_values("score", ascending=False, kind="stable")
 
 
@@ -66,26 +69,21 @@ def _depth(evidence: Evidence, name: str, path: str) -> float:
     return float(np.mean(np.array(ends) <= place)) if ends and place <= max(ends) else np.nan
 
 
-def _why(pair: pd.Series) -> str:
+def _why(pair: pd.Series, behind: float) -> str:
     if not pair["has_grids"]:
         return "One layer has no grid, so only pooled features can be matched."
     if pair[["teacher_depth", "student_depth"]].isna().any():
         return "The prediction doesn't depend on one layer's grid."
-
-    def place(depth: float) -> str:
+    if behind < 0.5:
         return (
-            "deepest"
-            if depth == 1
-            else "late"
-            if depth > 2 / 3
-            else "middle"
-            if depth > 1 / 3
-            else "early"
+            f"CKA is {pair['cka']:.2f}. This student is near its teacher, and layers that already "
+            "agree disturb it least."
         )
-
+    depth = pair["teacher_depth"]
+    place = "deepest" if depth == 1 else ("early", "middle", "late")[int(3 * depth)]
     return (
-        f"Trains {pair['student_depth']:.0%} of the student's stages on the teacher's "
-        f"{place(pair['teacher_depth'])} features."
+        f"Trains {pair['student_depth']:.0%} of the student's stages on the teacher's {place} "
+        "features."
     )
 
 

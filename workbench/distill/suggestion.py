@@ -19,6 +19,8 @@ ARITHMETIC_BUDGET = 6e12
 PIXEL_COST = 30_000
 """A small student waits for memory, not for arithmetic; this is that time in multiply-adds."""
 MOST_EPOCHS = 8
+FAR_BEHIND = 0.3
+"""The gap in accuracy from which a student has more to learn than to lose."""
 
 
 def suggested_temperature(evidence: Evidence, teacher: str, standardise: bool = False) -> float:
@@ -71,6 +73,11 @@ def completed(evidence: Evidence, recipe: Recipe) -> Recipe:
     return recipe.but(teachers=teachers, hints=hints, learning_rate=rate)
 
 
+def shortfall(evidence: Evidence, teacher: str) -> float:
+    """0 for a student that is level with the teacher, up to 1 for one that is far behind."""
+    return min(1.0, max(0.0, gap(evidence, teacher).value) / FAR_BEHIND)
+
+
 def _epochs(evidence: Evidence, teacher: str) -> int:
     # A backward pass costs two forwards, and the control trains too.
     student = 6 * multiply_adds_of(evidence, STUDENT)
@@ -85,5 +92,5 @@ def _learning_rate(evidence: Evidence, afresh: bool) -> float:
     It goes by the study's first teacher, so that a sweep over teachers compares them at one rate.
     """
     rate = min(8e-3, 1.2 / parameter_count(evidence.model(STUDENT)) ** 0.5)
-    behind = 1.0 if afresh else gap(evidence, evidence.teachers[0]).value
-    return float(f"{rate * (0.2 + 0.8 * min(1.0, max(0.0, behind) / 0.3)):.1g}")
+    behind = 1.0 if afresh else shortfall(evidence, evidence.teachers[0])
+    return float(f"{rate * (0.2 + 0.8 * behind):.1g}")

@@ -20,8 +20,8 @@ class Layers(Panel):
     guide = (
         "CKA is near 1 where two layers tell images apart in the same way; the thumbnails show "
         "where each layer is active on the chosen image. Click a cell to add that pair as a hint. "
-        "Depth foretold a hint's gain better than CKA did in our sweeps, so Suggest ranks by "
-        "depth; only a trial tells for your models."
+        "Suggest favours deep pairs for a student that is far behind, and similar ones for a "
+        "student near its teacher; only a trial tells for your models."
     )
 
     def build(self) -> list[widgets.Widget]:

@@ -36,6 +36,7 @@ def visit(figures: dict[str, list[float]]) -> None:
         for title, ready in list(READY.items())[1:]:
             with timed(f"first opening of {title}"):
                 notebook.open_tab(title, ready)
+        notebook.open_tab("Distil", READY["Distil"])
         with timed("Start → result beside its control"):
             notebook.press("Start")
             expect(notebook.find(".wb-gallery img")).to_have_count(12)

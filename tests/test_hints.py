@@ -67,16 +67,24 @@ def test_a_hint_of_weight_one_pulls_as_hard_as_the_other_terms(study, networks, 
 
 @pytest.mark.parametrize("family", ["ViT", "MobileNetV3", "Swin", "ConvNeXt"])
 def test_every_hints_gradient_reaches_real_students(family, few):
-    study = wb.Study(few, {"teacher": loaded("ViT with registers")}, loaded(family), sample_size=16)
+    study = wb.Study(few, {"teacher": loaded("ViT with registers")}, loaded(family), sample_size=24)
     layers = {"teacher_layer": "blocks.7", "student_layer": study.layers("student").index[1]}
     hints = [wb.Hint(**layers, method=method) for method in BUILT_IN]
     hints.append(wb.Hint(**layers, method="fitnet", pooled=True))
     for hint in hints:
         table = study.gradient_variance(loss="hint", recipe=wb.Recipe(hints=[hint]))
         assert table["variance"].iloc[:3].max() > 0 or hint.method == "window", hint.title
-        assert (table["images_per_gradient"] == (2 if hint.method == "cka" else 1)).all()
+        assert (table["images_per_gradient"] == (3 if hint.method == "cka" else 1)).all()
     steps = study.distill(wb.Recipe(hints=hints, epochs=1, batch_size=6)).steps
     assert np.isfinite(steps.to_numpy(float)).all()
+
+
+def test_cka_is_refused_on_batches_of_two_where_it_has_no_gradient(few):
+    study = study_of(few, model(Net(4)), sample_size=16)
+    with pytest.raises(wb.WorkbenchError, match="needs six or more and has 4"):
+        study.gradient_variance(loss="hint", recipe=hinted("cka"))
+    with pytest.raises(wb.WorkbenchError, match="batch_size must be 3 or more"):
+        hinted("cka", batch_size=2)
 
 
 def test_the_gradcam_that_teaches_is_the_one_that_is_shown(study):

@@ -55,9 +55,10 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
     }
     rows = sampled_rows(evidence)
     size = 1 if per_image[loss] else min(BATCH_IMAGES, len(rows) // 2)
-    if size == 1 and not per_image[loss]:
+    if size < 3 and not per_image[loss]:  # any two images, centred, correlate perfectly
         raise WorkbenchError(
-            f"This {loss} loss compares images, so it needs four or more; add some."
+            f"This {loss} loss compares images, so its variance needs six or more and has "
+            f"{len(rows)}; add validation images, or raise sample_size."
         )
     units = rows[: len(rows) // size * size].reshape(-1, size)
 

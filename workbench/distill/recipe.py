@@ -119,6 +119,9 @@ class Recipe(Settings):
             "diverse batches hold three classes, so batch_size must be 3 or more": (
                 self.diverse_batches and self.batch_size < 3
             ),
+            "the CKA of two images is always 1, so batch_size must be 3 or more": (
+                self.batch_size < 3 and any(hint.method == "cka" for hint in self.hints)
+            ),
         }
         if fault := next((fault for fault, applies in faults.items() if applies), None):
             raise ValueError(fault)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.toys import hinted
 from workbench.data.views import batch_order, diversified
-from workbench.distill import schedules
+from workbench.distill import schedules, team
 from workbench.distill.batches import Stream, rendered_ahead
 from workbench.distill.job import materials_for, plan_of
 
@@ -144,6 +144,19 @@ def test_diverse_batches_keep_every_image_and_hold_three_classes(labels, size):
 def stream_of(study, **settings):
     plan = plan_of(study.evidence, wb.Recipe(**settings))
     return Stream(materials_for(study.evidence, [plan]), plan.recipe)
+
+
+@pytest.mark.parametrize("loss", [{"soft_loss": "dist"}, {"hints": hinted("cka").hints}])
+def test_a_loss_that_compares_images_needs_three_in_each_process(study, loss, monkeypatch):
+    with pytest.raises(wb.WorkbenchError, match="batch_size must be 3 or more"):
+        wb.Recipe(batch_size=2, **loss)
+    small, enough = (stream_of(study, batch_size=size, **loss) for size in (5, 6))
+    per_image = stream_of(study, batch_size=4)
+    monkeypatch.setattr(team, "size", lambda: 2)
+    monkeypatch.setattr(team, "rank", lambda: 0)
+    with pytest.raises(wb.WorkbenchError, match=r"needs 3 or more .* would get 2"):
+        next(small.epoch(1))
+    assert [len(next(one.epoch(1)).places) for one in (enough, per_image)] == [3, 2]
 
 
 def test_mixup_mixes_pictures_and_labels_alike(study):

@@ -15,7 +15,7 @@ from workbench.data.views import batch_order, diversified, training_view, viewed
 from workbench.distill import team
 from workbench.distill.job import Materials
 from workbench.distill.objective import CALIBRATION_IMAGES, Lesson, label_weights
-from workbench.distill.recipe import Recipe
+from workbench.distill.recipe import FEWEST_COMPARED, Recipe
 from workbench.errors import WorkbenchError
 from workbench.files import digest
 from workbench.names import STUDENT
@@ -125,6 +125,12 @@ class Stream:
             raise WorkbenchError(
                 f"A batch of {len(order[-1])} can't be shared by {team.size()} processes; "
                 "batch_size counts the images of all of them, so raise it."
+            )
+        # Only the largest batch counts, since an odd small one just teaches a little less.
+        if recipe.batch_loss and (part := len(order[0]) // team.size()) < FEWEST_COMPARED:
+            raise WorkbenchError(
+                f"{recipe.batch_loss!r} compares images, so each process needs 3 or more of a "
+                f"batch and would get {part}; raise batch_size, or choose another method."
             )
         if recipe.diverse_batches:
             order = diversified(order, self.labels.numpy(), recipe.seed, epoch)

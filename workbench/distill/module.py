@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from workbench.distill.objective import Lesson, Objective, label_weights
 from workbench.distill.readings import Tap, pairs_of
-from workbench.distill.recipe import Recipe
+from workbench.distill.recipe import FEWEST_COMPARED, Recipe
 from workbench.distill.schedules import phase_at
 from workbench.distill.soft_targets import SoftTargets
 from workbench.distill.teaching import Outputs, consult, taught
@@ -48,6 +48,10 @@ class RecipeLoss(nn.Module):
             else {(*recipe.teachers, "teacher")[0]: teachers}
         )
         self.recipe = _checked(recipe.but(teachers=recipe.teachers or list(named)), named)
+        if self.recipe.batch_loss and len(labels) < FEWEST_COMPARED:
+            raise WorkbenchError(
+                f"{self.recipe.batch_loss!r} compares images; give a first batch of 3 or more."
+            )
         self._models = {
             name: _snapshot(name, network, _of(images, name))
             for name, network in (named | {STUDENT: student}).items()

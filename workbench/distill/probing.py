@@ -9,7 +9,7 @@ from workbench.distill.job import Plan, soft_targets
 from workbench.distill.losses import SOFT_LOSSES
 from workbench.distill.objective import CALIBRATION_IMAGES, HINT, SOFT, Lesson, Objective
 from workbench.distill.readings import pairs_of
-from workbench.distill.recipe import Recipe
+from workbench.distill.recipe import FEWEST_COMPARED, Recipe
 from workbench.distill.schedules import phase_at
 from workbench.distill.suggestion import completed, suggested_recipe
 from workbench.distill.teaching import held_out_lesson
@@ -55,7 +55,7 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
     }
     rows = sampled_rows(evidence)
     size = 1 if per_image[loss] else min(BATCH_IMAGES, len(rows) // 2)
-    if size < 3 and not per_image[loss]:  # any two images, centred, correlate perfectly
+    if size < FEWEST_COMPARED and not per_image[loss]:
         raise WorkbenchError(
             f"This {loss} loss compares images, so its variance needs six or more and has "
             f"{len(rows)}; add validation images, or raise sample_size."

@@ -14,6 +14,8 @@ from workbench.files import PathLike, read_toml, write_new
 from workbench.names import STUDENT
 
 FORMAT_VERSION = 1
+FEWEST_COMPARED = 3
+"""For a loss that compares images: any two, once centred, correlate perfectly."""
 
 
 class Hint(Settings):
@@ -119,8 +121,8 @@ class Recipe(Settings):
             "diverse batches hold three classes, so batch_size must be 3 or more": (
                 self.diverse_batches and self.batch_size < 3
             ),
-            "the CKA of two images is always 1, so batch_size must be 3 or more": (
-                self.batch_size < 3 and any(hint.method == "cka" for hint in self.hints)
+            f"{self.batch_loss!r} compares images, so batch_size must be 3 or more": (
+                self.batch_loss and self.batch_size < FEWEST_COMPARED
             ),
         }
         if fault := next((fault for fault, applies in faults.items() if applies), None):
@@ -134,6 +136,14 @@ class Recipe(Settings):
     @property
     def uses_teachers(self) -> bool:
         return self.uses_soft_labels or any(hint.teacher != STUDENT for hint in self.hints)
+
+    @property
+    def batch_loss(self) -> str | None:
+        """The first of its losses that compares the images of a batch with each other."""
+        if self.uses_soft_labels and not SOFT_LOSSES[self.soft_loss].per_image:
+            return self.soft_loss
+        methods = (hint.method for hint in self.hints)
+        return next((name for name in methods if not HINT_METHODS[name].per_image), None)
 
     @classmethod
     def read(cls, path: PathLike) -> Self:

@@ -85,6 +85,8 @@ def test_cka_is_refused_on_batches_of_two_where_it_has_no_gradient(few):
         study.gradient_variance(loss="hint", recipe=hinted("cka"))
     with pytest.raises(wb.WorkbenchError, match="batch_size must be 3 or more"):
         hinted("cka", batch_size=2)
+    with pytest.raises(wb.WorkbenchError, match="first batch of 3 or more"):
+        wb.RecipeLoss(hinted("cka"), Net(), Net(), torch.rand(2, 3, 32, 32), torch.arange(2))
 
 
 def test_the_gradcam_that_teaches_is_the_one_that_is_shown(study):
@@ -220,9 +222,23 @@ def test_pairs_rank_by_depth_for_a_weak_student_and_by_cka_for_a_level_one(shape
     weak = study_of(shapes, model(Net(4)), teacher)
     assert weak.gap().value > 0.3
     assert weak.rank_hints().index[:2].tolist() == [("third", "third"), ("second", "third")]
+    why = weak.rank_hints()["why"].xs("third", level="student_layer")
+    assert why.str.split().str[-2].tolist() == ["deepest", "middle", "early"]
 
     level = study_of(shapes, teacher, teacher)
     ranked = level.rank_hints()
     np.testing.assert_allclose(ranked["score"], level.layer_similarity().stack()[ranked.index])
     assert set(ranked.index[:3]) == {(layer, layer) for layer in ("first", "second", "third")}
-    assert ranked["why"].iloc[0].startswith("CKA is 1.00. This student is near its teacher")
+    assert ranked["why"].iloc[0].startswith("CKA is 1.00. This student has little to gain")
+
+    assert level.rank_hints(afresh=True).index.equals(weak.rank_hints().index)
+    trials = level.try_hints(wb.Recipe(afresh=True, epochs=1), pairs=2)
+    assert set(trials.index) == {("third", "third"), ("second", "third")}
+
+
+def test_a_dead_layer_ranks_last_and_says_why(shapes):
+    network = Net()
+    nn.init.constant_(network.third[1].bias, -1e3)
+    last = study_of(shapes, model(network), model(network)).rank_hints().iloc[-1]
+    assert (last["score"], np.isnan(last["cka"])) == (0, True)
+    assert "the same for every image" in last["why"]

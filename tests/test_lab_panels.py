@@ -13,7 +13,7 @@ import torch
 import workbench as wb
 from tests import oracles
 from tests.test_panels import banner, click, control, drawn, opened, tab, within
-from tests.toys import everything, hinted, labels_of, until
+from tests.toys import everything, hinted, labels_of, model, study_of, until
 from workbench.panels.views import Cards, Chart
 
 
@@ -133,6 +133,17 @@ def test_suggest_and_try_the_best_paint_measured_gains(study):
     click(within(panel.widget, Cards)[1], data=1)
     assert [hint.title for hint in dashboard.shared.recipe.hints] == ["attention second → third"]
     assert banner(panel) == ""
+
+
+def test_the_suggestion_follows_a_fresh_start(shapes, networks):
+    dashboard = opened(study_of(shapes, model(networks["big"]), model(networks["big"])))
+    panel = tab(dashboard, "Layers")
+    control(panel, "Suggest").click()
+    assert "little to gain" in text(panel)
+    dashboard.shared.revise(afresh=True)
+    assert "little to gain" not in text(panel)
+    click(within(panel.widget, Cards)[1], data=1)
+    assert [hint.title for hint in dashboard.shared.recipe.hints] == ["attention second → third"]
 
 
 def test_a_sweep_from_the_runs_tab(study):

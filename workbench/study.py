@@ -270,10 +270,11 @@ class Study:
         teacher: str | None = None,
         teacher_layers: LayerChoice = "stages",
         student_layers: LayerChoice = "stages",
+        afresh: bool = False,
     ) -> pd.DataFrame:
         """Pairs of layers, the most promising first: shapes, CKA, channel ratio, depths, why."""
         return hint_search.pair_table(
-            self.evidence, self.evidence.teacher(teacher), teacher_layers, student_layers
+            self.evidence, self.evidence.teacher(teacher), teacher_layers, student_layers, afresh
         )
 
     def hint_gradients(self, recipe: Recipe) -> pd.Series:

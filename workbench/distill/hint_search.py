@@ -5,6 +5,7 @@ and loses least where the layers already agree. So the ranking moves from depth 
 closes; docs/benchmarks.md has the sweeps.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,11 @@ PAIR = ["teacher_layer", "student_layer"]
 
 
 def pair_table(
-    evidence: Evidence, teacher: str, teacher_layers: LayerChoice, student_layers: LayerChoice
+    evidence: Evidence,
+    teacher: str,
+    teacher_layers: LayerChoice,
+    student_layers: LayerChoice,
+    afresh: bool,
 ) -> pd.DataFrame:
     """Each pair's shapes, CKA and depths, the most promising first."""
     similarity = layer_similarity(evidence, teacher, teacher_layers, student_layers)
@@ -52,7 +57,7 @@ def pair_table(
     ]
     table = pd.DataFrame(rows).set_index(PAIR)
     depth = (2 * table["student_depth"] + table["teacher_depth"]) / 3
-    behind = shortfall(evidence, teacher)
+    behind = shortfall(evidence, teacher, afresh)
     score = behind * depth + (1 - behind) * table["cka"].fillna(0).clip(lower=0)
     table["score"] = score.where(table["has_grids"]).fillna(0)
     table["why"] = [_why(row, behind) for _, row in table.iterrows()]
@@ -75,12 +80,16 @@ def _why(pair: pd.Series, behind: float) -> str:
     if pair[["teacher_depth", "student_depth"]].isna().any():
         return "The prediction doesn't depend on one layer's grid."
     if behind < 0.5:
+        if np.isnan(pair["cka"]):
+            return "One layer is the same for every image, so the two can't be compared."
         return (
-            f"CKA is {pair['cka']:.2f}. This student is near its teacher, and layers that already "
-            "agree disturb it least."
+            f"CKA is {pair['cka']:.2f}. This student has little to gain, so pairs rank mostly by "
+            "how well they already agree."
         )
     depth = pair["teacher_depth"]
-    place = "deepest" if depth == 1 else ("early", "middle", "late")[int(3 * depth)]
+    place = (
+        "deepest" if depth == 1 else ("early", "middle", "late")[max(0, math.ceil(3 * depth) - 1)]
+    )
     return (
         f"Trains {pair['student_depth']:.0%} of the student's stages on the teacher's {place} "
         "features."
@@ -156,7 +165,8 @@ def start_trials(
 ) -> HintTrials:
     if isinstance(pairs, int):
         teacher = completed(evidence, recipe).teachers[0]
-        pairs = list(pair_table(evidence, teacher, "stages", "stages").index[: max(0, pairs)])
+        ranked = pair_table(evidence, teacher, "stages", "stages", recipe.afresh)
+        pairs = list(ranked.index[: max(0, pairs)])
     pairs = [(theirs, ours) for theirs, ours in np.reshape(list(pairs), (-1, 2)).tolist()]
     groups = sweeps.with_seeds(trial_recipes(recipe, pairs), seeds)
     return HintTrials(sweeps.start(evidence, groups, runs).groups)

@@ -73,9 +73,9 @@ def completed(evidence: Evidence, recipe: Recipe) -> Recipe:
     return recipe.but(teachers=teachers, hints=hints, learning_rate=rate)
 
 
-def shortfall(evidence: Evidence, teacher: str) -> float:
-    """0 for a student that is level with the teacher, up to 1 for one that is far behind."""
-    return min(1.0, max(0.0, gap(evidence, teacher).value) / FAR_BEHIND)
+def shortfall(evidence: Evidence, teacher: str, afresh: bool) -> float:
+    """0 for a student level with the teacher or ahead, up to 1 for one far behind or untrained."""
+    return 1.0 if afresh else min(1.0, max(0.0, gap(evidence, teacher).value) / FAR_BEHIND)
 
 
 def _epochs(evidence: Evidence, teacher: str) -> int:
@@ -92,5 +92,5 @@ def _learning_rate(evidence: Evidence, afresh: bool) -> float:
     It goes by the study's first teacher, so that a sweep over teachers compares them at one rate.
     """
     rate = min(8e-3, 1.2 / parameter_count(evidence.model(STUDENT)) ** 0.5)
-    behind = 1.0 if afresh else shortfall(evidence, evidence.teachers[0])
+    behind = shortfall(evidence, evidence.teachers[0], afresh)
     return float(f"{rate * (0.2 + 0.8 * behind):.1g}")

@@ -88,7 +88,8 @@ class HintEditor:
             raise
 
     def _ranked(self, teacher: str) -> list[tuple[str, str]]:
-        return self._panel.study.rank_hints(teacher).index.tolist()
+        afresh = self._panel.shared.recipe.afresh
+        return self._panel.study.rank_hints(teacher, afresh=afresh).index.tolist()
 
     def _add(self) -> None:
         """The best-ranked pair of stages that have no hint yet."""

@@ -26,8 +26,9 @@ class Layers(Panel):
 
     def build(self) -> list[widgets.Widget]:
         self.part(self._forget)
+        ranking = ("ranking", "runs", "afresh")
         matrix = self.view(
-            Chart(), "", self._matrix, "image", "hints", "ranking", "runs", on_click=self._add_hint
+            Chart(), "", self._matrix, "image", "hints", *ranking, on_click=self._add_hint
         )
         matrix.layout.flex = f"0 1 {max(520, 290 + 66 * len(self.study.layers('student')))}px"
         hints = self.view(
@@ -44,7 +45,7 @@ class Layers(Panel):
             hints,
             controls(self.button("Suggest", self._suggest), try_best, tight=True),
             SweepStatus(self, lambda: self._trials, try_best).widget,
-            self.view(Cards(), "", self._ranking, "ranking", "runs", on_click=self._use_ranked),
+            self.view(Cards(), "", self._ranking, *ranking, on_click=self._use_ranked),
         )
         beside.layout.flex = "1 1 200px"
         pair = stack(
@@ -73,7 +74,8 @@ class Layers(Panel):
         return self.shared.trials.get((self.shared.student, self.teacher))
 
     def _best(self) -> list[tuple[str, str]]:
-        return self.study.rank_hints(self.teacher).index[:BEST].tolist()
+        ranked = self.study.rank_hints(self.teacher, afresh=self.shared.recipe.afresh)
+        return ranked.index[:BEST].tolist()
 
     def _gains(self) -> pd.DataFrame | None:
         if self._trials:
@@ -88,12 +90,18 @@ class Layers(Panel):
             hints=list(self.shared.recipe.hints),
             numbered=BEST if self._is_suggesting or self._trials else None,
             gains=self._gains(),
+            afresh=self.shared.recipe.afresh,
         )
 
     def _ranking(self) -> object:
         if not (self._is_suggesting or self._trials):
             return None
-        return self.call(self.study.plot.hint_ranking, teacher=self.teacher, gains=self._gains())
+        return self.call(
+            self.study.plot.hint_ranking,
+            teacher=self.teacher,
+            gains=self._gains(),
+            afresh=self.shared.recipe.afresh,
+        )
 
     def _selected(self) -> Hint:
         """The recipe's own hint between the selected layers, if it has one."""

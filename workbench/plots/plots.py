@@ -135,6 +135,7 @@ class Plots(TrainingPlots):
         hints: Sequence[Hint] = (),
         numbered: int | None = None,
         gains: pd.DataFrame | None = None,
+        afresh: bool = False,
     ) -> go.Figure:
         """Thumbnails show each layer's activity on `image`, and `hints` are outlined.
 
@@ -153,7 +154,11 @@ class Plots(TrainingPlots):
             for name in self._pair(teacher)
         )
         pairs = {(hint.teacher_layer, hint.student_layer) for hint in hints if not hint.teacher}
-        best = self._study.rank_hints(teacher).index[:numbered].tolist() if numbered else []
+        best = (
+            list(self._study.rank_hints(teacher, afresh=afresh).index[:numbered])
+            if numbered
+            else []
+        )
         measured = {} if gains is None else gains["gain"].dropna().to_dict()
         return layers.similarity(table, (theirs, ours), (above, beside), pairs, best, measured)
 

@@ -52,9 +52,14 @@ class TrainingPlots:
         )
 
     def hint_ranking(
-        self, teacher: str | None = None, best: int = 3, gains: pd.DataFrame | None = None
+        self,
+        teacher: str | None = None,
+        best: int = 3,
+        gains: pd.DataFrame | None = None,
+        afresh: bool = False,
     ) -> Card:
-        return card("ranking", table=self._study.rank_hints(teacher).head(best), gains=gains)
+        table = self._study.rank_hints(teacher, afresh=afresh).head(best)
+        return card("ranking", table=table, gains=gains)
 
     def run_epochs(self, run: Run, measure: str = "accuracy") -> go.Figure:
         """Also "agreement", "kl" or "heatmap_agreement"."""

@@ -37,8 +37,11 @@ def progress(task: str) -> Iterator[Callable[[float], None]]:
 
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left"
     bar: Any = tqdm(total=1.0, desc=task, delay=PATIENCE_SECONDS, leave=False, bar_format=layout)
-    with bar:
+    try:
         yield lambda share: bar.update(min(share, 1.0) - bar.n)
+    finally:
+        bar.n = bar.total  # a notebook keeps an unfinished bar, in red, though a loop may end early
+        bar.close()
 
 
 def track(items: Sequence[Item], task: str) -> Iterator[Item]:

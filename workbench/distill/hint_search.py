@@ -5,7 +5,7 @@ and loses least where the layers already agree. So the ranking moves from depth 
 closes; docs/benchmarks.md has the sweeps.
 """
 
-import math
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,9 +87,8 @@ def _why(pair: pd.Series, behind: float) -> str:
             "how well they already agree."
         )
     depth = pair["teacher_depth"]
-    place = (
-        "deepest" if depth == 1 else ("early", "middle", "late")[max(0, math.ceil(3 * depth) - 1)]
-    )
+    third = bisect_left((1 / 3, 2 / 3), depth)
+    place = "deepest" if depth == 1 else ("early", "middle", "late")[third]
     return (
         f"Trains {pair['student_depth']:.0%} of the student's stages on the teacher's {place} "
         "features."

@@ -73,7 +73,9 @@ class HintEditor:
         hints, changes = list(shared.recipe.hints), {setting: value}
         if setting == "teacher":  # another model has other layers
             stages = self._panel.study.layers(value).index
-            changes["teacher_layer"] = stages[0] if value == STUDENT else self._ranked(value)[0][0]
+            changes["teacher_layer"] = (
+                stages[0] if value == STUDENT else shared.ranked_pairs(value)[0][0]
+            )
             changes["teacher"] = None if value == shared.teacher else value
         elif setting == "method":
             changes |= {
@@ -87,10 +89,6 @@ class HintEditor:
             self._panel.refresh({"hints"})  # the controls go back to what would be trained
             raise
 
-    def _ranked(self, teacher: str) -> list[tuple[str, str]]:
-        afresh = self._panel.shared.recipe.afresh
-        return self._panel.study.rank_hints(teacher, afresh=afresh).index.tolist()
-
     def _add(self) -> None:
         """The best-ranked pair of stages that have no hint yet."""
         hints = self._panel.shared.recipe.hints
@@ -100,7 +98,7 @@ class HintEditor:
         )
         free = [
             (a, b)
-            for a, b in self._ranked(self._panel.teacher)
+            for a, b in self._panel.shared.ranked_pairs(self._panel.teacher)
             if a not in theirs and b not in ours
         ]
         if not free:

@@ -74,8 +74,7 @@ class Layers(Panel):
         return self.shared.trials.get((self.shared.student, self.teacher))
 
     def _best(self) -> list[tuple[str, str]]:
-        ranked = self.study.rank_hints(self.teacher, afresh=self.shared.recipe.afresh)
-        return ranked.index[:BEST].tolist()
+        return self.shared.ranked_pairs(self.teacher)[:BEST]
 
     def _gains(self) -> pd.DataFrame | None:
         if self._trials:

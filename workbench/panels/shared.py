@@ -74,6 +74,10 @@ class Shared:
             self._recipes[self.teacher] = self.recipe.but(**settings)
             self.announce({*settings, "recipe"})
 
+    def ranked_pairs(self, teacher: str) -> list[tuple[str, str]]:
+        """The most promising first, for a run that starts as the recipe does."""
+        return self.study.rank_hints(teacher, afresh=self.recipe.afresh).index.tolist()
+
     def hint_between(self, teacher_layer: str, student_layer: str) -> Hint:
         """By a method that suits the layers and the recipe."""
         pair = self.study.rank_hints(self.teacher, [teacher_layer], [student_layer]).iloc[0]

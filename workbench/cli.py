@@ -105,13 +105,27 @@ def diagnose(
     student: Student = None,
     study: StudyPath = None,
     trust: Trust = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    history: Annotated[
+        Path | None, typer.Option(help="The run folder or CSV log of the student's training.")
+    ] = None,
+    test: Annotated[bool, typer.Option("--test", help="Test the first finding's fix.")] = False,
+    measures: Annotated[bool, typer.Option("--measures", help="Add the dashboard's tables.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, tables included.")] = False,
 ) -> None:
-    """Print the dashboard's measures."""
+    """Say why the student underperforms, with the evidence and a remedy."""
     described, trusted = _described(data, teachers, student, study, trust)
     with redirect_stdout(sys.stderr):  # a model that prints must not break the JSON
-        diagnosis = _opened(described, study, trusted).diagnose()
-    print(diagnosis.to_json() if as_json else repr(diagnosis))
+        told: set[str] = set()
+        for diagnosis in _opened(described, study, trusted).diagnose_stepwise(history=history):
+            for cause in {one.cause for one in diagnosis.findings} - told:
+                told.add(cause)
+                print(f"Found signs of {cause}.")
+        if test and diagnosis.findings:
+            diagnosis.findings[0].test()
+        text = diagnosis.to_json() if as_json else repr(diagnosis)
+        if measures and not as_json:
+            text += f"\n\n{diagnosis.printed_measures()}"
+    print(text)
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """The facade. It only delegates."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,9 @@ from torch import Tensor
 
 from workbench.data.loading import load_data
 from workbench.data.samples import Data
-from workbench.diagnose.diagnosis import Diagnosis, diagnose
+from workbench.diagnose import examination
+from workbench.diagnose.diagnosis import Diagnosis
+from workbench.diagnose.examination import History
 from workbench.distill import (
     comparison,
     estimate,
@@ -62,6 +64,7 @@ class Study:
         seed: decides any validation split, and the samples of the costly measures.
         sample_size: the most images that CKA uses; gradients use a quarter as many.
         runs: the folder that runs are saved in.
+        history: how the student was trained, for `diagnose`: a run, its folder, or a CSV log.
     """
 
     def __init__(
@@ -73,19 +76,18 @@ class Study:
         seed: int = 0,
         sample_size: int = 512,
         runs: PathLike = "runs",
+        history: History = None,
     ) -> None:
         loaded = load_data(data)
         models = named_teachers(teachers) | {STUDENT: as_model(student)}
         self.evidence = preparation.prepare(loaded, models, seed, sample_size)
-        self.runs = Path(runs).expanduser().resolve()
+        self.runs, self._history = Path(runs).expanduser().resolve(), examination.located(history)
 
     def with_student(self, student: ModelSource) -> "Study":
         """A study of another student, on the same images with the same teachers."""
         study = object.__new__(Study)
-        study.evidence, study.runs = (
-            preparation.with_student(self.evidence, as_model(student)),
-            self.runs,
-        )
+        study.evidence = preparation.with_student(self.evidence, as_model(student))
+        study.runs, study._history = self.runs, None
         return study
 
     # What is studied
@@ -259,9 +261,23 @@ class Study:
         found = probing.loss_statistics(self.evidence, model, loss, recipe)
         return gradients.norm_table(self.evidence.model(model), found, loss)
 
-    def diagnose(self, teacher: str | None = None) -> Diagnosis:
-        """The dashboard's measures as tables."""
-        return diagnose(self.evidence, self.evidence.teacher(teacher))
+    # Diagnosis
+
+    def diagnose(self, teacher: str | None = None, history: History = None) -> Diagnosis:
+        """Why the student underperforms: ranked `findings`, each with evidence and a remedy.
+
+        `history` is a run, its folder, or a CSV log; by default the study's, or else the stored
+        run that made this student.
+        """
+        *_, diagnosis = self.diagnose_stepwise(teacher, history)
+        return diagnosis
+
+    def diagnose_stepwise(
+        self, teacher: str | None = None, history: History = None
+    ) -> Iterator[Diagnosis]:
+        """The same, as it stands after each check."""
+        chosen = self.evidence.teacher(teacher)
+        return examination.stepwise(self.evidence, chosen, self.runs, history or self._history)
 
     # Choosing hints
 

@@ -1,7 +1,5 @@
 """A CSV manifest: path and label, and optionally split, group and mask."""
 
-import csv
-import io
 import re
 from pathlib import Path
 
@@ -11,10 +9,10 @@ from workbench.data.decoding import ImageFile
 from workbench.data.folders import text_of
 from workbench.data.inspection import Listed
 from workbench.data.splits import split_named
-from workbench.errors import WorkbenchError, first_line, listing
+from workbench.data.tables import read_table
+from workbench.errors import WorkbenchError, listing
 
 COLUMNS = ("path", "label", "split", "group", "mask")
-SEPARATORS = ",;\t|"
 
 
 def list_manifest(manifest: Path) -> list[Listed]:
@@ -48,53 +46,14 @@ def list_manifest(manifest: Path) -> list[Listed]:
 
 
 def _read_table(manifest: Path) -> pd.DataFrame:
-    """Every cell as text, so that NA and 007 stay labels; indexed by line number."""
-    try:
-        text = manifest.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise WorkbenchError(
-            f'{manifest.name!r} is not UTF-8 text; save it as "CSV UTF-8".'
-        ) from None
-    lines = text.split("\n")
-    start, separator = _find_header(manifest, lines)
-    try:
-        table = pd.read_csv(
-            io.StringIO("\n" * start + "\n".join(lines[start:])),
-            sep=separator,
-            skiprows=start,
-            header=None,
-            dtype=str,
-            na_filter=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-        )
-    except pd.errors.ParserError as error:
-        raise WorkbenchError(
-            f"{manifest.name!r} can't be read ({first_line(error)}); "
-            f"put quotes around any value that holds {separator!r}."
-        ) from None
-    table = table.map(str.strip)
-    table.index += start + 1
-    table.columns = table.iloc[0].str.lower()
+    table = read_table(
+        manifest, lambda names: {"path", "label"} <= set(names), "the columns 'path' and 'label'"
+    )
     if repeated := [name for name in COLUMNS if list(table.columns).count(name) > 1]:
         raise WorkbenchError(f"{manifest.name!r} has two {repeated[0]!r} columns; rename one.")
-    table = table.iloc[1:][[name for name in COLUMNS if name in table]]
+    table = table[[name for name in COLUMNS if name in table]]
     is_header = (table["path"].str.lower() == "path") & (table["label"].str.lower() == "label")
     return table[(table != "").any(axis=1) & ~is_header]
-
-
-def _find_header(manifest: Path, lines: list[str]) -> tuple[int, str]:
-    for number, line in enumerate(lines[:50]):
-        for separator in SEPARATORS:
-            cells = next(
-                csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
-            )
-            if {"path", "label"} <= {cell.strip().lower() for cell in cells}:
-                return number, separator
-    raise WorkbenchError(
-        f"{manifest.name!r} has no header with the columns 'path' and 'label' (it begins "
-        f'{lines[0][:60]!r}); name its columns so, and save it as "CSV UTF-8".'
-    )
 
 
 def _check_spelling(manifest: Path, labels: set[str]) -> None:

@@ -15,20 +15,26 @@ from workbench.models.model import Model
 
 NOTE = (
     "The scenes are composed, not photographed: Fashion-MNIST garments (Zalando, MIT licence), "
-    "tinted, on generated backgrounds. In training a corner tag gives the class away 95% of the "
-    "time; in validation and test it is random."
+    "tinted, on generated backgrounds."
+)
+GIVEAWAY = (
+    "In training a corner tag gives the class away 95% of the time; in validation and test it is "
+    "random."
 )
 
 
-def demo_data() -> Data:
+def demo_data(honest: bool = False) -> Data:
+    """In `honest` scenes the tag tells nothing in training either."""
     splits = {}
     with np.load(bundled("assets") / "garments.npz") as stored:
         for split, (first_seed, giveaway) in scenes.SPLITS.items():
-            composed = scenes.scenes(stored[split], stored[f"{split}_labels"], first_seed, giveaway)
+            chance = scenes.CHANCE if honest else giveaway
+            composed = scenes.scenes(stored[split], stored[f"{split}_labels"], first_seed, chance)
             splits[split] = tuple(
                 _sample(f"{split}/{place}", scene) for place, scene in enumerate(composed)
             )
-    return Data("Composed scenes", scenes.CLASSES, "stated", notes=(NOTE,), **splits)  # type: ignore[arg-type]
+    notes = (NOTE,) if honest else (NOTE, GIVEAWAY)
+    return Data("Composed scenes", scenes.CLASSES, "stated", notes=notes, **splits)  # type: ignore[arg-type]
 
 
 def _sample(name: str, scene: scenes.Scene) -> Sample:

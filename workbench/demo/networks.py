@@ -75,13 +75,14 @@ def mobilenet() -> nn.Module:
     )
 
 
-def student() -> nn.Module:
+def student(width: float = 1.0) -> nn.Module:
+    first, second, third, last = (round(width * channels) for channels in (16, 24, 32, 48))
     return classifier(
-        convolution(3, 16, 2),
-        convolution(16, 24, 2),
-        convolution(24, 32, 2),
-        convolution(32, 48),
-        width=48,
+        convolution(3, first, 2),
+        convolution(first, second, 2),
+        convolution(second, third, 2),
+        convolution(third, last),
+        width=last,
     )
 
 

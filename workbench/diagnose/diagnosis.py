@@ -1,54 +1,84 @@
-"""The dashboard's measures as tables, for reading in a terminal or by a program."""
+"""The findings together, for reading in a notebook or a terminal, or by a program."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
+from workbench.diagnose.finding import Finding
+from workbench.diagnose.measures import measures
 from workbench.distill.suggestion import suggested_temperature
-from workbench.errors import WorkbenchError
-from workbench.measure import gradients, heatmaps, scores, similarity, soft_labels, teachers
+from workbench.measure import scores
 from workbench.measure.evidence import Evidence
-from workbench.names import STUDENT
 
 FORMAT_VERSION = 1
-MOST_CONFUSED_CLASSES = 50
-MOST_CONFLICTS = 10
 PRINTED_ROWS = 14
 
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
+    _evidence: Evidence
     teacher: str
-    suggested_temperature: float
-    measures: dict[str, pd.DataFrame]
-    unavailable: dict[str, str]
-    """Measures that these models or data don't allow, with the reason."""
-    notes: dict[str, list[str]]
-    skipped: dict[str, str]
+    findings: list[Finding]
+    """The most important first. Empty for a healthy pair."""
+    unchecked: dict[str, str]
+    """Each cause that could not be checked, with what that needs."""
+    pending: tuple[str, ...] = ()
+    """The causes still to be checked."""
+
+    @property
+    def suggested_temperature(self) -> float:
+        return suggested_temperature(self._evidence, self.teacher)
+
+    @property
+    def notes(self) -> dict[str, list[str]]:
+        return scores.notes(self._evidence)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        return self._evidence.data.skipped
+
+    @property
+    def measures(self) -> dict[str, pd.DataFrame]:
+        """The dashboard's tables."""
+        return self._measured[0]
+
+    @property
+    def unavailable(self) -> dict[str, str]:
+        """Measures that these models or data don't allow, with the reason."""
+        return self._measured[1]
+
+    @cached_property
+    def _measured(self) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
+        return measures(self._evidence, self.teacher)
+
+    @property
+    def lacks(self) -> dict[str, list[str]]:
+        """`unchecked`, grouped by what is needed."""
+        grouped: dict[str, list[str]] = {}
+        for cause, needs in self.unchecked.items():
+            grouped.setdefault(needs, []).append(cause)
+        return grouped
 
     def to_json(self) -> str:
         """Each table as {row: {column: value}}, with null for what is undefined."""
-        tables = {
-            name: table.astype(object).where(table.notna(), None).to_dict("index")
-            for name, table in self.measures.items()
+        content = {
+            "format_version": FORMAT_VERSION,
+            "teacher": self.teacher,
+            "findings": [_as_dict(finding) for finding in self.findings],
+            "unchecked": self.unchecked,
+            "suggested_temperature": self.suggested_temperature,
+            "measures": {name: _rows(table) for name, table in self.measures.items()},
+            "unavailable": self.unavailable,
+            "notes": self.notes,
+            "skipped": self.skipped,
         }
-        return json.dumps(
-            {"format_version": FORMAT_VERSION, **vars(self), "measures": tables},
-            indent=2,
-            allow_nan=False,
-        )
+        return json.dumps(content, indent=2, allow_nan=False)
 
-    def __repr__(self) -> str:
-        parts = [
-            f"Teacher: {self.teacher}. Suggested temperature: {self.suggested_temperature:.1f}."
-        ]
-        parts += [
-            "\n".join(
-                f"{subject}: {' '.join(lines)}" for subject, lines in self.notes.items() if lines
-            )
-        ]
+    def printed_measures(self) -> str:
+        parts = [f"Suggested temperature: {self.suggested_temperature:.1f}."]
         for name, table in self.measures.items():
             text = table.to_string(
                 max_rows=PRINTED_ROWS,
@@ -60,50 +90,35 @@ class Diagnosis:
         parts += [
             f"No {name.replace('_', ' ')}: {reason}" for name, reason in self.unavailable.items()
         ]
-        if self.skipped:
-            parts.append(
-                "\n".join(f"Skipped {path}: {reason}" for path, reason in self.skipped.items())
-            )
         return "\n\n".join(parts)
 
+    def __repr__(self) -> str:
+        theirs, ours = (self._evidence.correct(name).mean() for name in (self.teacher, "student"))
+        found = [f"{place}. {one!r}" for place, one in enumerate(self.findings, 1)]
+        asides = [f"Not checked: {', '.join(some)}. Needs {why}." for why, some in self.lacks.items()]
+        asides += [f"Skipped {path}: {reason}" for path, reason in self.skipped.items()]
+        notes = [f"{subject}: {' '.join(lines)}" for subject, lines in self.notes.items() if lines]
+        parts = [
+            f"The teacher {self.teacher!r} scores {theirs:.1%}, and the student {ours:.1%}.",
+            *(found or ["Nothing found so far." if self.pending else "Nothing found."]),
+            "\n".join(asides),
+            "\n".join(notes),
+        ]
+        return "\n\n".join(filter(None, parts))
 
-def diagnose(evidence: Evidence, teacher: str) -> Diagnosis:
-    def variance(name: str) -> pd.DataFrame:
-        table = gradients.variance_table(
-            evidence.model(name), gradients.task_statistics(evidence, name), gradients.TASK
-        )
-        return table.drop(columns="has_matrix")
 
-    wanted: dict[str, Callable[[], pd.DataFrame]] = {
-        "overview": lambda: scores.overview(evidence, teacher),
-        "by_set": lambda: scores.by_set(evidence, teacher),
-        "class_gap": lambda: scores.class_gap(evidence, teacher),
-        "confusion_difference": lambda: scores.confusion_difference(
-            evidence, teacher, MOST_CONFUSED_CLASSES
-        ),
-        "heatmap_agreement": lambda: heatmaps.agreement(evidence, teacher).mean().to_frame("mean"),
-        "heatmap_yardsticks": lambda: heatmaps.yardsticks(evidence, teacher),
-        "entropy": lambda: soft_labels.entropy_curve(evidence, list(evidence.models)),
-        "purity": lambda: teachers.purity(evidence),
-        "js_divergence": lambda: teachers.divergence(evidence, 1.0, "js"),
-        "kl_divergence": lambda: teachers.divergence(evidence, 1.0, "kl"),
-        "conflicts": lambda: teachers.conflicts(evidence, evidence.teachers, 1.0).head(
-            MOST_CONFLICTS
-        ),
-        "layer_similarity": lambda: similarity.layer_similarity(
-            evidence, teacher, "stages", "stages"
-        ),
-        "teacher_gradient_variance": lambda: variance(teacher),
-        "student_gradient_variance": lambda: variance(STUDENT),
+def _rows(table: pd.DataFrame) -> dict[Any, Any]:
+    return table.astype(object).where(table.notna(), None).to_dict("index")
+
+
+def _as_dict(finding: Finding) -> dict[str, Any]:
+    plain = ("cause", "severity", "summary", "explains", "remedy", "needs", "rival", "symptom_of")
+    tested = finding.tested
+    return {name: getattr(finding, name) for name in plain} | {
+        "cost": finding.cost and asdict(finding.cost),
+        "evidence": {
+            "figures": _rows(finding.evidence.figures),
+            "images": finding.evidence.images.to_dict("records"),
+        },
+        "tested": tested and {"verdict": tested.verdict, "summary": tested.summary},
     }
-    evidence.surveys(*evidence.models)
-    measures, unavailable = {}, {}
-    for name, measure in wanted.items():
-        try:
-            measures[name] = measure()
-        except WorkbenchError as error:
-            unavailable[name] = str(error)
-    temperature = suggested_temperature(evidence, teacher)
-    return Diagnosis(
-        teacher, temperature, measures, unavailable, scores.notes(evidence), evidence.data.skipped
-    )

@@ -83,7 +83,7 @@ def _macros() -> dict[str, Any]:
         "points": points,
     }
     environment.globals |= {"colours": colours}
-    modules = (environment.get_template(name).module for name in ("cards.html", "training.html"))
+    modules = (environment.get_template(file.name).module for file in HERE.glob("*.html"))
     return {name: macro for module in modules for name, macro in vars(module).items()}
 
 

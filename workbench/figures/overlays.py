@@ -2,9 +2,10 @@
 
 import base64
 import io
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageDraw, ImageColor
 
 from workbench.figures.style import STUDENT, TEACHER
 
@@ -55,3 +56,12 @@ def activity(values: np.ndarray, side: int = 112) -> Image.Image:
         (max(1, round(cells.width * zoom)), max(1, round(cells.height * zoom))),
         Image.Resampling.NEAREST,
     )
+
+
+def outlined(photo: Image.Image, box: Sequence[float] | None) -> Image.Image:
+    """`box` is in shares of the photo. White within black shows on any colour."""
+    if box is not None:
+        photo, corners = photo.copy(), (np.array(box) * (photo.size * 2)).tolist()
+        for colour, width in (("black", 5), ("white", 2)):
+            ImageDraw.Draw(photo).rectangle(corners, outline=colour, width=width)
+    return photo

@@ -38,7 +38,7 @@ STEP_MEASURES = {
 }
 
 
-def _line(
+def line(
     name: str, values: pd.Series, colour: str, symbol: str | None, dash: str = "solid"
 ) -> Trace:
     return {
@@ -67,12 +67,12 @@ def _per_epoch(history: pd.DataFrame, column: str, measure: str) -> pd.Series:
 def by_epoch(
     history: pd.DataFrame, measure: str, epochs: int, teacher_accuracy: float
 ) -> go.Figure:
-    traces = [_line("student", _per_epoch(history, measure, measure), STUDENT, "diamond")]
+    traces = [line("student", _per_epoch(history, measure, measure), STUDENT, "diamond")]
     if measure == "accuracy":
         teacher = pd.Series(100 * teacher_accuracy, [0, epochs])
         traces += [
-            _line("control", _per_epoch(history, "control_accuracy", measure), NEUTRAL, "circle"),
-            _line("teacher", teacher, TEACHER, None, "dash"),
+            line("control", _per_epoch(history, "control_accuracy", measure), NEUTRAL, "circle"),
+            line("teacher", teacher, TEACHER, None, "dash"),
         ]
     return figure(
         traces, _epoch_axis(epochs), axis(EPOCH_MEASURES[measure][0]), 270, showlegend=True
@@ -94,7 +94,7 @@ def by_step(steps: pd.DataFrame, measure: str, hints: list[str], epochs: int) ->
             if column in smooth:
                 colour = LOSS_COLOURS.get(column.removesuffix("_weight")) or next(others)
                 traces.append(
-                    _line(
+                    line(
                         column if column in hints else column.replace("_", " "),
                         smooth[column],
                         colour,
@@ -115,12 +115,12 @@ def compared(histories: Mapping[str, pd.DataFrame], measure: str) -> go.Figure:
     for (name, history), colour, symbol in zip(
         histories.items(), cycle(RUN_COLOURS), cycle(SYMBOLS), strict=False
     ):
-        traces.append(_line(name, _per_epoch(history, measure, measure), colour, symbol))
+        traces.append(line(name, _per_epoch(history, measure, measure), colour, symbol))
         control = _per_epoch(history, "control_accuracy", measure)
         if measure == "accuracy" and not any(control.equals(other) for other in controls):
-            line = _line(f"control of {name}", control, NEUTRAL, None, "dot")
+            dotted = line(f"control of {name}", control, NEUTRAL, None, "dot")
             traces.append(
-                line | {"name": "control", "showlegend": not controls, "legendrank": 2000}
+                dotted | {"name": "control", "showlegend": not controls, "legendrank": 2000}
             )
             controls.append(control)
     epochs = max((x for trace in traces for x in trace["x"]), default=1) or 1

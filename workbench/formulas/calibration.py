@@ -15,3 +15,17 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     """The gap between confidence and accuracy in each bin, averaged over the images."""
     gaps = [abs((confidence[rows] - correct[rows]).sum()) for rows in confidence_bins(confidence)]
     return float(sum(gaps) / len(confidence))
+
+
+def calibrating_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The T of least log loss. Labels are smoothed by one image, so that it stays finite."""
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    spread, doubt = float(logits.std(1).mean()) or 1.0, 1 / (len(labels) + 2)
+
+    def loss(power: float) -> float:
+        log_p = log_softmax(logits / (spread * np.exp(power)), 1)
+        return -(1 - doubt) * log_p[np.arange(len(labels)), labels].mean() - doubt * log_p.mean()
+
+    return spread * float(np.exp(minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))

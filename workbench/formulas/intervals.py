@@ -1,12 +1,14 @@
-"""95% intervals for accuracies and their differences."""
+"""95% intervals for accuracies, their differences, and other figures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import sqrt
+from math import hypot, sqrt
 from statistics import NormalDist
 
 import numpy as np
 
 Z = NormalDist().inv_cdf(0.975)
+RESAMPLES = 400
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,12 @@ class Estimate:
     value: float
     low: float
     high: float
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """For independent estimates; of two Wilson intervals, it is Newcombe's."""
+        gap = self.value - other.value
+        below = hypot(self.value - self.low, other.high - other.value)
+        return Estimate(gap, gap - below, gap + hypot(self.high - self.value, other.value - other.low))
 
 
 def proportion(hits: np.ndarray) -> Estimate:
@@ -35,3 +43,16 @@ def paired_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
     padded = np.append(differences, [1, -1])
     centre, reach = float(padded.mean()), Z * sqrt(padded.var() / len(padded))
     return Estimate(float(differences.mean()), max(-1.0, centre - reach), min(1.0, centre + reach))
+
+
+def difference(first: np.ndarray, second: np.ndarray) -> Estimate:
+    """How much more often `first` is true than `second`, on other images."""
+    return proportion(first) - proportion(second)
+
+
+def resampled(values: np.ndarray, statistic: Callable[[np.ndarray], float] = np.mean) -> Estimate:
+    """Any statistic of the rows of `values`, with a seeded percentile bootstrap interval."""
+    draw = np.random.default_rng(0)
+    again = [statistic(draw.choice(values, len(values))) for _ in range(RESAMPLES)]
+    low, high = np.quantile(again, [0.025, 0.975], method="nearest").tolist()
+    return Estimate(float(statistic(values)), low, high)

@@ -188,17 +188,31 @@ class Evidence:
     def correct(self, name: str) -> np.ndarray:
         return self.predicted(name) == self.labels
 
-    def logits_on(self, name: str, samples: Sequence[Sample]) -> np.ndarray:
-        """For images outside validation."""
+    @cached_property
+    def training_sample(self) -> list[Sample]:
+        """Labelled training images in a seeded order; a measure takes the first so many."""
+        labelled = [sample for sample in self.data.train if sample.label is not None]
+        return [labelled[row] for row in stratified_order(labelled, self.seed)[: self.sample_size]]
 
-        def measure() -> Arrays:
+    def measure(
+        self,
+        measure: str,
+        classifier: Classifier,
+        samples: Sequence[Sample],
+        compute: Callable[[], Arrays],
+    ) -> Arrays:
+        """As `remember`, for any images and any classifier, such as an altered copy."""
+        with self.lock:
+            key = [measure, classifier.fingerprint, [sample.digest for sample in samples]]
+            return self.cache.remember(key, compute)
+
+    def logits_on(self, classifier: Classifier, samples: Sequence[Sample]) -> np.ndarray:
+        def compute() -> Arrays:
             parts: list[Tensor] = []
-            with progress(f"Measuring {name}") as report:
-                for logits in logit_batches(self.model(name), samples, self.pictures):
+            with progress(f"Measuring {classifier.name}") as report:
+                for logits in logit_batches(classifier, samples, self.pictures):
                     parts.append(logits)
-                    report(len(parts) * self.model(name).batch_size / len(samples))
+                    report(len(parts) * classifier.batch_size / len(samples))
             return {"logits": torch.cat(parts).numpy()}
 
-        return self.remember("logits", [name], [sample.digest for sample in samples], measure)[
-            "logits"
-        ]
+        return self.measure("logits", classifier, samples, compute)["logits"]

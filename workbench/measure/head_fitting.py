@@ -33,7 +33,7 @@ def with_fitted_head(
 ) -> Classifier:
     """A new classifier whose head was fitted on the labelled training images alone."""
     samples = _fitting_samples(classifier.name, data, seed)
-    paths = _head_paths(classifier)
+    paths = head_paths(classifier)
     labels = data.label_indices(samples)
 
     def fit() -> Arrays:
@@ -71,7 +71,7 @@ def _fitting_samples(name: str, data: Data, seed: int) -> list[Sample]:
     return chosen + [sample for sample in shuffled[limit:] if sample.label in rare]
 
 
-def _head_paths(classifier: Classifier) -> list[str]:
+def head_paths(classifier: Classifier) -> list[str]:
     """The last linear layer, or the last two where they are averaged, as in a distilled DeiT."""
     outputs: dict[str, Tensor] = {}
 

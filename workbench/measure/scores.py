@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from workbench.data.splits import stratified_order
 from workbench.errors import WorkbenchError
 from workbench.formulas.distributions import kl_divergence, log_soft_labels
 from workbench.formulas.intervals import Estimate, paired_difference, proportion
@@ -68,11 +67,7 @@ def gap(evidence: Evidence, teacher: str) -> Estimate:
 
 def by_set(evidence: Evidence, teacher: str) -> pd.DataFrame:
     """Validation, a sample of the labelled training images, and each further domain."""
-    labelled = [sample for sample in evidence.data.train if sample.label is not None]
-    training = [
-        labelled[row]
-        for row in stratified_order(labelled, evidence.seed)[: evidence.sample_size // 2]
-    ]
+    training = evidence.training_sample[: evidence.sample_size // 2]
     sets = {"training": training, "validation": evidence.samples}
     sets |= {
         f"{name} (domain)" if name in sets else name: part
@@ -85,7 +80,7 @@ def by_set(evidence: Evidence, teacher: str) -> pd.DataFrame:
             logits = [
                 evidence.logits(model)
                 if name == "validation"
-                else evidence.logits_on(model, samples)
+                else evidence.logits_on(evidence.model(model), samples)
                 for model in (teacher, STUDENT)
             ]
             rows[name] = {

@@ -197,6 +197,16 @@ class Classifier:
         """From now on run the user's own module, of which this was a snapshot, as it is."""
         self._wrapper, self.network, self._layout = wrapper, network, torch.preserve_format
 
+    def variant(self, **changes: Any) -> "Classifier":
+        """The same network, not a copy, with other `preprocessing` or `outputs`."""
+        other = copy.copy(self)
+        other.revise(**changes)
+        other.preprocessing = other.model.preprocessing
+        other.probes = probe_inputs(other.preprocessing.depth, other.preprocessing.size)
+        vars(other).pop("anatomy", None)
+        other.fingerprint = digest(self.fingerprint, repr(changes))
+        return other
+
     def revise(self, note: str | None = None, **changes: Any) -> None:
         """Change what the outputs are called or which are used."""
         self.model = self.model.revised(note, **changes)

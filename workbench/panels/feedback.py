@@ -35,12 +35,18 @@ class Feedback:
 
         try:
             with reporting_to(update):
-                action()
-        except WorkbenchError as error:
-            return str(error)
-        except Exception as error:
-            logging.getLogger("workbench").exception("A panel failed")
-            return f"Unexpected {type(error).__name__}: {error}. The traceback is in the log."
+                return error_of(action)
         finally:
             set_visible(self._busy, False)
-        return ""
+
+
+def error_of(action: Callable[[], object]) -> str:
+    """Runs it, and gives what went wrong, or nothing."""
+    try:
+        action()
+    except WorkbenchError as error:
+        return str(error)
+    except Exception as error:
+        logging.getLogger("workbench").exception("A panel failed")
+        return f"Unexpected {type(error).__name__}: {error}. The traceback is in the log."
+    return ""

@@ -3,6 +3,7 @@
 import ipywidgets as widgets
 
 from workbench.figures.overview import MOST_CLASSES
+from workbench.panels.findings import Findings
 from workbench.panels.paging import Strip
 from workbench.panels.panel import Panel
 from workbench.panels.selections import missed_by_student, where
@@ -13,14 +14,16 @@ from workbench.panels.views import Cards, Chart, Click, columns, controls, stack
 class Overview(Panel):
     title = "Overview"
     guide = (
-        "How far the student trails, and on which classes. Orange cells are mistakes that the "
-        "student makes more often than the teacher. Click a class or a cell to see its images."
+        "How far the student trails, why, and on which classes. Click a finding for its evidence, "
+        "and a class or a cell for its images. Orange cells are mistakes that the student makes "
+        "more often than the teacher."
     )
 
     def build(self) -> list[widgets.Widget]:
         parts = [
             self.view(Cards(), "", self.plot("headline")),
-            self.view(Cards(), "", self.plot("overview")),
+            Findings(self).widget,
+            self.view(Cards(), "The models", self.plot("overview")),
             columns(
                 self.view(
                     Chart(),
@@ -40,7 +43,11 @@ class Overview(Panel):
         parts.append(self.strip.widget)
         if len(self.study.classes) == 2:
             parts.append(self._threshold())
-        return [*parts, self.view(Cards(), "On each set of images", self.plot("by_set"))]
+        parts.append(self.view(Cards(), "On each set of images", self.plot("by_set")))
+        return parts
+
+    def drawn(self) -> None:
+        self.shared.consultation.begin()
 
     def _threshold(self) -> widgets.Widget:
         classes = self.study.classes

@@ -8,6 +8,8 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
+from workbench.diagnose.diagnosis import Diagnosis
+from workbench.diagnose.finding import Finding
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run
 from workbench.errors import WorkbenchError
@@ -60,6 +62,9 @@ class Panel:
     def build(self) -> list[widgets.Widget]:
         raise NotImplementedError
 
+    def drawn(self) -> None:
+        """Called once it shows a new student or teacher, to begin any slow work."""
+
     def show(self) -> None:
         with self.shared.lock:
             self.is_shown = True
@@ -86,7 +91,7 @@ class Panel:
             self._stale |= changed
             if not self.is_shown or self._is_refreshing:
                 return
-            self._is_refreshing = True
+            self._is_refreshing, is_new = True, bool(self._stale & EVERYTHING)
             try:
                 while self._stale:
                     changed, self._stale = self._stale, set()
@@ -96,6 +101,8 @@ class Panel:
             finally:
                 self._is_refreshing = False
             self._report()
+            if is_new:
+                self.drawn()
 
     def _draw(self, part: Part) -> None:
         self._drawing, part.code = part, []
@@ -229,6 +236,8 @@ class Panel:
 def _literal(value: Any) -> str:
     if isinstance(value, Run):
         return f"study.load_run({value.path.name!r})"
+    if isinstance(value, Diagnosis | Finding):
+        return type(value).__name__.lower()
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, pd.DataFrame):

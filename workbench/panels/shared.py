@@ -11,6 +11,7 @@ from workbench.distill.hint_search import HintTrials
 from workbench.distill.recipe import Hint, Recipe
 from workbench.distill.run import Run
 from workbench.distill.sweeps import Sweep
+from workbench.panels.consultation import Consultation
 
 if TYPE_CHECKING:
     from workbench.study import Study
@@ -44,6 +45,7 @@ class Shared:
         self.lock = threading.RLock()
         """Held while drawing: callbacks, cells and the run's watcher may be three threads."""
         self._recipes: dict[str, Recipe] = {}
+        self._consultations: dict[tuple[str, str], Consultation] = {}
 
     @property
     def study(self) -> "Study":
@@ -61,6 +63,13 @@ class Shared:
         if self.teacher not in self._recipes:
             self._recipes[self.teacher] = self.study.suggested_recipe(self.teacher)
         return self._recipes[self.teacher]
+
+    @property
+    def consultation(self) -> Consultation:
+        key = self.student, self.teacher
+        if key not in self._consultations:
+            self._consultations[key] = Consultation(self.study, self.teacher, self.announce)
+        return self._consultations[key]
 
     def change(self, **choices: Any) -> None:
         with self.lock:

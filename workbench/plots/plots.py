@@ -15,13 +15,14 @@ from workbench.measure.evidence import Rows
 from workbench.measure.heatmaps import Target
 from workbench.names import STUDENT
 from workbench.plots import galleries, summaries
+from workbench.plots.findings import FindingPlots
 from workbench.plots.training import TrainingPlots
 
 if TYPE_CHECKING:
     from workbench.study import Study
 
 
-class Plots(TrainingPlots):
+class Plots(FindingPlots, TrainingPlots):
     """Each method gives a Plotly figure, or a card of HTML; both display in a notebook."""
 
     def __init__(self, study: "Study") -> None:

@@ -1,0 +1,78 @@
+"""Which faults are planted where. Thresholds were set on TUNING, and REPORTED is only scored."""
+
+from dataclasses import dataclass
+
+from workbench.demo.plants import HEALTHY, PLANTS
+
+CAUSES = [name for name in PLANTS if name != HEALTHY]
+
+
+@dataclass(frozen=True)
+class Case:
+    school: str
+    faults: tuple[str, ...]
+    strong: bool
+    variety: int
+
+
+def _each_cause(school: str, strong: bool, variety: int) -> list[Case]:
+    return [Case(school, (cause,), strong, variety) for cause in CAUSES]
+
+
+def _healthy(school: str, varieties: tuple[int, ...] = (0, 1, 2)) -> list[Case]:
+    return [Case(school, (HEALTHY,), other, one) for other in (False, True) for one in varieties]
+
+
+def _pairs(school: str, variety: int, *pairs: str) -> list[Case]:
+    return [Case(school, tuple(pair.split(" + ")), True, variety) for pair in pairs]
+
+
+def _on_photos() -> list[Case]:
+    """Each cause twice, mild and strong, in turn in each school."""
+    schools = ("beans-vit", "flowers-convnext", "beans-efficientnet")
+    return [
+        Case(
+            schools[2 if cause == "stale-batchnorm" else (place + strong) % 3],  # it has batch norm
+            (cause,),
+            strong,
+            place + 2 * strong + 1,
+        )
+        for place, cause in enumerate(CAUSES)
+        for strong in (False, True)
+    ]
+
+
+TUNING = [
+    *_each_cause("scenes", True, 0),
+    *_each_cause("scenes", False, 1),
+    *_each_cause("flowers-mobilenet", True, 1),
+    *_each_cause("flowers-mobilenet", False, 2),
+    *_each_cause("three-flowers-resnet", False, 0),
+    *_healthy("scenes"),
+    *_healthy("flowers-mobilenet"),
+    *_healthy("three-flowers-resnet", (0, 2)),
+    *_pairs(
+        "scenes", 0,
+        "class-order + preprocessing", "shortcut + stale-batchnorm", "label-noise + logit-scale",
+        "overfitting + leakage", "dead-units + teacher-conflict", "rare-classes + class-order",
+    ),
+]  # fmt: skip
+REPORTED = [
+    *_each_cause("scenes-residual", True, 1),
+    *_each_cause("scenes-residual", False, 2),
+    *_on_photos(),
+    *_healthy("scenes-residual"),
+    *_healthy("beans-vit", (0, 2)),
+    *_healthy("flowers-convnext", (0, 2)),
+    *_healthy("beans-efficientnet", (0, 1)),
+    *_pairs(
+        "scenes-residual", 1,
+        "shortcut + class-order", "preprocessing + label-noise", "stale-batchnorm + rare-classes",
+        "overfitting + logit-scale", "undertrained + teacher-conflict", "capacity + leakage",
+        "dead-units + no-dark-knowledge", "domain-shift + class-order", "weak-teacher + shortcut",
+        "hint-dominates + leakage", "unstable-loss + preprocessing", "temperature + domain-shift",
+    ),
+    *_pairs("beans-vit", 3, "class-order + leakage", "preprocessing + logit-scale"),
+    *_pairs("flowers-convnext", 3, "class-order + domain-shift", "overfitting + preprocessing"),
+    *_pairs("beans-efficientnet", 3, "stale-batchnorm + class-order", "undertrained + leakage"),
+]  # fmt: skip

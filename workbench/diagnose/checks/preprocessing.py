@@ -1,0 +1,141 @@
+"""Was a model trained on other inputs? Try the usual normalisations, channel orders and sizes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workbench.data.preprocessing import Preprocessing
+from workbench.data.samples import Pixels
+from workbench.diagnose.checks.stale_batchnorm import refreshed
+from workbench.diagnose.experiments import on_a_copy
+from workbench.diagnose.finding import Finding, grounds, severity_of
+from workbench.diagnose.patient import Answers, Patient
+from workbench.formulas.intervals import paired_difference, proportion
+from workbench.measure.surgery import batch_norms
+from workbench.models.classifier import Classifier
+
+Change = Mapping[str, Any]
+
+NORMALISATIONS = (
+    ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),  # ImageNet's
+    ((0.5,), (0.5,)),  # Inception's and most ViTs'
+    ((0.0,), (1.0,)),  # ToTensor alone
+    ((0.0,), (1 / 255,)),  # bytes
+    ((0.485, 0.456, 0.406), (1 / 255,)),  # Caffe's
+)
+ZOOMS = (0.5, 2 / 3, 1.5, 2.0)
+LARGEST_SIDE = 384
+FIRST_LOOK = 16
+PROMISING = 0.03
+"""The rise in the label's mean probability from which a change is taken further."""
+
+
+def check(patient: Patient, name: str) -> Finding | None:
+    model = patient.models[name]
+    change = _best_change(patient, model, {})
+    if not change:
+        return None
+    change = _best_change(patient, model, change) or change  # two things may be wrong
+    fixed = _changed(model, change)
+    after = patient.on_validation(fixed)
+    before = patient.val[name][: len(after)]
+    gain = paired_difference(after.correct, before.correct)
+    if not (severity := severity_of(gain)) or _only_offsets_statistics(patient, model, fixed):
+        return None
+    settings = ", ".join(f"{key}={_literal(value)}" for key, value in change.items())
+    return Finding(
+        cause="preprocessing",
+        severity=severity,
+        summary=(
+            f"{patient.called(name)} seems to have been trained on inputs that were prepared "
+            f"otherwise: it does better with {settings}."
+        ),
+        evidence=grounds(
+            {
+                "accuracy as it is": proportion(before.correct),
+                "accuracy with the change": proportion(after.correct),
+            },
+            {"recovered": gain},
+            exhibits=patient.worst(before, after.correct),
+        ),
+        remedy=(
+            f"Load it with {settings}, or better with its training script's own values. It now "
+            f"gets {model.preprocessing}."
+        ),
+        cost=gain,
+        repaired=fixed,
+        experiment=partial(on_a_copy, patient, fixed),
+    )
+
+
+def _best_change(patient: Patient, model: Classifier, made: Change) -> Change | None:
+    """`made` with one more change. All get a first look, and the best three a longer one."""
+
+    def score(answers: Answers) -> float:
+        return float(answers.on_label.mean() + answers.correct.mean()) / 2
+
+    def seen(change: Change, images: slice) -> float:
+        with suppress(RuntimeError, AssertionError, ValueError):  # it may take only one size
+            found = score(patient.answers(_changed(model, change), patient.screening[images]))
+            return found if np.isfinite(found) else 0.0
+        return 0.0
+
+    first, rest = slice(FIRST_LOOK), slice(FIRST_LOOK if len(patient.screening) > 24 else 0, None)
+    base = seen(made, first) + 2 * seen(made, rest)
+    if base > 3 * (1 - PROMISING):
+        return None
+    options = [{**made, **one} for one in _changes(patient, model) if not one.keys() & made.keys()]
+    looks = sorted(((seen(one, first), one) for one in options), key=lambda pair: -pair[0])
+    totals = [(early + 2 * seen(one, rest), one) for early, one in looks[:3]]
+    total, best = max(totals, key=lambda pair: pair[0], default=(0.0, {}))
+    return best if total > base + 3 * PROMISING else None
+
+
+def _changes(patient: Patient, model: Classifier) -> Iterator[Change]:
+    own, others = model.preprocessing, [one.preprocessing for one in patient.models.values()]
+    pictures = [patient.evidence.pictures(sample) for sample in patient.screening]
+    if not any(isinstance(one, Pixels) and one.normalised for one in pictures):
+        pixels = _changed(model, {"mean": 0, "std": 1}).preprocessing(pictures)
+        of_the_data = (pixels.mean((0, 2, 3)).tolist(), pixels.std((0, 2, 3)).add(1e-3).tolist())
+        taken = [(own.mean, own.std)]
+        for given in (*((one.mean, one.std) for one in others), *NORMALISATIONS, of_the_data):
+            mean, std = (np.round(np.mean(x) if own.depth == 1 else x, 5) for x in given)
+            if not any(
+                np.allclose(mean, a, atol=0.02) and np.allclose(std, b, rtol=0.05) for a, b in taken
+            ):
+                taken.append((mean, std))
+                yield {"mean": tuple(np.ravel(mean).tolist()), "std": tuple(np.ravel(std).tolist())}
+        if own.depth == 3:
+            yield {"channels": "bgr" if own.channels == "rgb" else "rgb"}
+    sizes = [tuple(round(zoom * side) for side in own.size) for zoom in ZOOMS]
+    for size in dict.fromkeys([*sizes, *(one.size for one in others)]):
+        if size != own.size and min(size) >= 16 and max(size) <= max(LARGEST_SIDE, *own.size):
+            yield {"size": size}
+
+
+def _changed(model: Classifier, change: Change) -> Classifier:
+    if not change:
+        return model
+    settings = model.preprocessing.model_dump(include=set(Preprocessing.model_fields))
+    return model.variant(preprocessing=Preprocessing.model_validate(settings | dict(change)))
+
+
+def _only_offsets_statistics(patient: Patient, model: Classifier, fixed: Classifier) -> bool:
+    """Another contrast can make up for part of stale statistics; fresh ones then do it better."""
+    if not batch_norms(model.network):
+        return False
+    fresh, changed = (patient.on_validation(one) for one in (refreshed(patient, model), fixed))
+    if not severity_of(paired_difference(fresh.correct, changed.correct)):
+        return False
+    both = patient.on_validation(refreshed(patient, fixed))
+    return not severity_of(paired_difference(both.correct, fresh.correct))
+
+
+def _literal(value: Any) -> str:
+    if not isinstance(value, tuple):
+        return repr(value)
+    numbers = [f"{number:.3g}" for number in value]
+    return numbers[0] if len(set(numbers)) == 1 else f"({', '.join(numbers)})"

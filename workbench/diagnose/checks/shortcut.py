@@ -1,0 +1,132 @@
+"""Does the student go by a small mark, or by a picture's overall look, where the teacher doesn't?"""
+
+from functools import partial
+
+import numpy as np
+
+from workbench.diagnose import experiments
+from workbench.diagnose.finding import Exhibit, Finding, Grounds, grounds, severity_of
+from workbench.diagnose.patient import LOOKED_AT, Answers, Patient
+from workbench.formulas.intervals import difference, paired_difference, proportion
+from workbench.formulas.probes import cross_validated, linear_answers
+from workbench.measure.transplants import answers_after, decisive_patches, patch_box
+from workbench.names import STUDENT
+
+DONORS = 64
+DECIDES = 0.75
+"""A patch that takes the student's answer with it this often is suspect wherever it holds."""
+BETRAYS = 0.2
+"""Any cue is, if it tells the true class this much more often in training than in validation."""
+
+
+def check(patient: Patient) -> Finding | None:
+    validation = patient.val[STUDENT]
+    seen = patient.student_in_training if patient.has_training else validation
+    drop = difference(seen.correct, validation.correct)
+    fails_outside = severity_of(drop) is not None
+    found = _patch(patient, seen[:DONORS], fails_outside)
+    if not found and fails_outside:
+        found = _look(patient, seen, validation)
+    if not found:
+        return None
+    cost, recipe = drop if patient.has_training else patient.gap, experiments.suggested(patient)
+    return Finding(
+        cause="shortcut",
+        severity=severity_of(cost) or "moderate",
+        summary=found[0],
+        evidence=found[1],
+        remedy=(
+            "Distil it with an attention hint, which draws it to where the teacher looks. Better "
+            "still, remove the cue from the training images, or vary it at random."
+        ),
+        cost=cost if severity_of(cost) else None,
+        recipe=recipe,
+        experiment=partial(experiments.beside_control, patient, recipe),
+    )
+
+
+def _patch(patient: Patient, donors: Answers, fails_outside: bool) -> tuple[str, Grounds] | None:
+    """Move the patch that each answer rests on to an image of another class."""
+    evidence, student = patient.evidence, patient.models[STUDENT]
+    answers, others = _carried(patient, STUDENT, donors), patient.val[STUDENT][:DONORS]
+    ours, in_training = answers == donors.predicted, answers == donors.labels
+    shares, needed = {}, DECIDES - 0.25 if ours.mean() >= DECIDES else None
+    if fails_outside and in_training.mean() >= BETRAYS:
+        in_validation = _carried(patient, STUDENT, others) == others.labels
+        betrayal = difference(in_training, in_validation)
+        print("SIG patch", ours.mean(), in_training.mean(), in_validation.mean())
+        if betrayal.low > 0 and betrayal.value >= max(BETRAYS, in_training.mean() / 2):
+            needed = BETRAYS + 0.05
+            shares["patch tells the class in training"] = proportion(in_training)
+            shares["patch tells the class in validation"] = proportion(in_validation)
+    if needed is None:
+        return None
+    theirs = _carried(patient, patient.teacher, donors) == donors.predicted
+    print("SIG teacher", ours.mean(), theirs.mean())
+    if ours.mean() - theirs.mean() < needed:
+        return None
+    corners = decisive_patches(evidence, student, donors.samples)["corners"]
+    others = patient.val[STUDENT][: 2 * DONORS]
+    blanked = answers_after(evidence, student, student, others.samples) == others.labels
+    summary = (
+        "The student goes by a small patch that the teacher ignores. When that sixteenth of the "
+        f"picture is moved to an image of another class, its answer follows {ours.mean():.0%} of "
+        f"the time, and the teacher's {theirs.mean():.0%}."
+    )
+    return summary, grounds(
+        {"student follows the patch": proportion(ours), "teacher follows it": proportion(theirs)}
+        | shares,
+        {"recovered by blanking it": paired_difference(blanked, others.correct)},
+        exhibits=[
+            Exhibit(
+                donors.samples[row],
+                f"patch: {evidence.classes[donors.predicted[row]]}",
+                patch_box(student, donors.samples[row], corners[row]),
+            )
+            for row in np.flatnonzero(ours & ~theirs)
+        ],
+    )
+
+
+def _carried(patient: Patient, name: str, donors: Answers) -> np.ndarray:
+    """The model's answer when each donor's patch is on an image that the student calls otherwise."""
+    answers = donors.predicted
+    if np.bincount(answers).max() > 0.9 * len(answers):
+        return np.full(len(answers), -1)  # a student with one answer follows nothing
+    draw = np.random.default_rng(0)
+    hosts = np.array([draw.choice(np.flatnonzero(answers != answer)) for answer in answers])
+    model, student = patient.models[name], patient.models[STUDENT]
+    return answers_after(patient.evidence, model, student, donors.samples, hosts)
+
+
+def _look(patient: Patient, training: Answers, validation: Answers) -> tuple[str, Grounds] | None:
+    """Fit a rule on colour, contrast and sharpness alone, and see who repeats its mistakes."""
+    count = min(len(training), len(validation), LOOKED_AT)
+    here, there = (patient.looks(one)[:count] for one in (training, validation))
+    training, validation = training[:count], validation[:count]
+    in_training = cross_validated(here, training.labels) == training.labels
+    in_validation = cross_validated(there, validation.labels) == validation.labels
+    guessed = linear_answers(here, training.labels, there)
+    misled = guessed != validation.labels
+    betrayal = difference(in_training, in_validation)
+    print("SIG look", in_training.mean(), in_validation.mean())
+    if betrayal.low < BETRAYS / 2 or betrayal.value < BETRAYS or not misled.any():
+        return None
+    ours, theirs = (
+        patient.val[name].predicted[:count] == guessed for name in (STUDENT, patient.teacher)
+    )
+    print("SIG follows", ours[misled].mean(), theirs[misled].mean())
+    if paired_difference(ours[misled], theirs[misled]).low < BETRAYS / 2:
+        return None
+    summary = (
+        "The student goes by the overall look, such as a colour cast, which gives the class away "
+        f"in {in_training.mean():.0%} of training images but only {in_validation.mean():.0%} of "
+        "validation."
+    )
+    shares = {
+        "student follows a misleading look": proportion(ours[misled]),
+        "teacher follows it": proportion(theirs[misled]),
+        "look tells the class in training": proportion(in_training),
+        "look tells the class in validation": proportion(in_validation),
+    }
+    return summary, grounds(shares, exhibits=patient.worst(validation, ours & ~theirs))

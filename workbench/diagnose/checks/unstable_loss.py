@@ -1,0 +1,78 @@
+"""Did the loss spike, climb back, or stop being finite?"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from workbench.diagnose import experiments
+from workbench.diagnose.finding import Finding, FixTest, LackingError, grounds, severity_of_remainder
+from workbench.diagnose.patient import Patient
+from workbench.distill.recipe import Recipe
+
+FEWEST_ROWS = 6
+SPIKE = 3.0
+CLIMB, HARMFUL_CLIMB = 3.0, 1.5
+"""Warming up a converged student can double its loss and do no harm, so the lower figure counts
+only if the student trails."""
+
+
+def check(patient: Patient) -> Finding | None:
+    log = patient.log()
+    column = next((name for name in ("total", "task", "soft") if name in log.losses), None)
+    losses = pd.Series() if column is None else log.losses[column].dropna()
+    broken = log.losses.index[np.isinf(log.losses).any(axis=1)]
+    finite = losses[np.isfinite(losses)]
+    place = log.losses.index.name
+    numbers = {}
+    if len(broken):
+        fact = f"stopped being finite at {place} {broken[0]:,.0f}"
+        numbers[f"first {place} with a loss that is not finite"] = broken[0]
+    elif len(finite) < FEWEST_ROWS:
+        raise LackingError(f"{FEWEST_ROWS} or more rows of 'loss' in the log")
+    else:
+        climbs, spikes = _upsets(finite)
+        print("SIG climb", climbs.max(), "spike", spikes.max())
+        numbers["highest climb, ÷ the lowest loss before"] = climbs.max()
+        numbers["tallest spike, ÷ the loss around it"] = spikes.max()
+        if climbs.max() >= (HARMFUL_CLIMB if severity_of_remainder(patient.gap) else CLIMB):
+            fact = f"climbed back {climbs.max():.1f}-fold by {place} {climbs.idxmax():,.0f}"
+        elif spikes.max() >= SPIKE:
+            fact = f"spiked {spikes.max():.1f}-fold at {place} {spikes.idxmax():,.0f}"
+        else:
+            return None
+    recipe = experiments.suggested(patient).but(clip_norm=1.0)
+    return Finding(
+        cause="unstable-loss",
+        severity="serious" if len(broken) else patient.severity_of_habit,
+        summary=f"In {log.name} the loss {fact}, which undoes what was learnt before.",
+        evidence=grounds(numbers=numbers, exhibits=patient.missed(), curves=log.losses),
+        remedy="Lower the learning rate tenfold, warm it up, and clip the gradient's norm at 1.",
+        recipe=recipe,
+        experiment=partial(_test, patient, recipe),
+    )
+
+
+def _upsets(losses: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The smoothed loss over its lowest so far, and each loss over those around it.
+
+    A floor is added, because near zero a batch with one hard image is already a tenfold jump.
+    """
+    window = int(np.clip(len(losses) // 10, 1, 25))
+    lifted = losses.abs() + 0.15 * losses.abs().head(3).median() + 1e-12
+    around = lifted.rolling(max(5, window), center=True, min_periods=1).median()
+    noise = 1.5 * np.log(lifted / around).abs().median()
+    smooth = lifted.rolling(window).median()
+    # The first loss is of the untouched student, but of one batch only.
+    lowest = smooth.cummin().clip(upper=lifted.iloc[0] * np.exp(2 * noise))
+    spikes = (lifted / around).where(np.log(lifted / around) > 6 * noise, 1.0)
+    return (smooth / lowest).fillna(1.0), spikes
+
+
+def _test(patient: Patient, recipe: Recipe) -> FixTest:
+    before = patient.log().recipe
+    if before:
+        plain = recipe.but(learning_rate=before.learning_rate, clip_norm=before.clip_norm)
+        return experiments.beside_recipe(patient, recipe, plain)
+    sides = ("After a short run at a safe rate", "before")
+    return experiments.between(experiments.trained(patient, recipe), "start", sides)

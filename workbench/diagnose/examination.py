@@ -1,0 +1,115 @@
+"""Making the checks in order, and ranking what they find."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from workbench.diagnose.checks import CAUSES, CHECKS, SET_UP
+from workbench.diagnose.csv_log import read_log
+from workbench.diagnose.diagnosis import Diagnosis
+from workbench.diagnose.finding import Finding, LackingError
+from workbench.diagnose.log import Log, log_of_run, run_that_made
+from workbench.diagnose.patient import FEWEST_IMAGES, Patient
+from workbench.distill.run import Run, load_run
+from workbench.errors import WorkbenchError
+from workbench.files import PathLike
+from workbench.formulas.intervals import Estimate
+from workbench.measure.evidence import Evidence
+from workbench.names import STUDENT
+
+History = Run | PathLike | None
+
+REMAINDERS = ("capacity", "undertrained", "overfitting")
+"""What is left of a gap when nothing more particular accounts for it."""
+SYMPTOM_OF = {cause: check.symptom_of for check in CHECKS for cause in check.causes}
+
+
+def located(history: History) -> Run | Path | None:
+    if history is None or isinstance(history, Run):
+        return history
+    if not isinstance(history, str | Path):
+        raise WorkbenchError(
+            f"A {type(history).__name__} is not a history; give a run, its folder, or a CSV file."
+        )
+    path = Path(history).expanduser().resolve()
+    if not path.exists():
+        raise WorkbenchError(f"There is no run or log {str(path)!r}; check the path.")
+    return load_run(path) if path.is_dir() else path
+
+
+def _log(evidence: Evidence, runs: Path, history: History) -> Log | None:
+    source = located(history) or run_that_made(evidence, runs)
+    if source is None:
+        return None
+    return log_of_run(source) if isinstance(source, Run) else read_log(source)
+
+
+def stepwise(evidence: Evidence, teacher: str, runs: Path, history: History) -> Iterator[Diagnosis]:
+    patient = Patient.of(evidence, teacher, runs, _log(evidence, runs, history))
+    if len(evidence.samples) < FEWEST_IMAGES:
+        needs = f"{FEWEST_IMAGES} or more validation images"
+        yield Diagnosis(evidence, teacher, [], dict.fromkeys(CAUSES, needs))
+        return
+    found: list[Finding] = []
+    unchecked: dict[str, str] = {}
+    pending = list(CAUSES)
+
+    def so_far(done: Sequence[str] = ()) -> Diagnosis:
+        pending[:] = [cause for cause in pending if cause not in done]
+        return Diagnosis(evidence, teacher, ranked(found, gap), dict(unchecked), tuple(pending))
+
+    gap = patient.gap
+    for name in (STUDENT, teacher):
+        for finding in _set_up_faults(patient, name):
+            assert finding.repaired
+            found.append(finding)
+            patient = patient.repaired(finding.repaired)
+            if name == teacher:
+                finding.cost = None  # it is the teacher's loss, and no part of the gap
+            yield so_far()
+    yield so_far(list(SET_UP))
+    for check in CHECKS:
+        try:
+            result = check.run(patient) or []
+            found += [result] if isinstance(result, Finding) else result
+        except LackingError as error:
+            unchecked |= dict.fromkeys(check.causes, str(error))
+        yield so_far(check.causes)
+
+
+def _set_up_faults(patient: Patient, name: str) -> Iterator[Finding]:
+    """One repair can uncover another fault, such as swapped classes behind wrong inputs."""
+    remaining = list(SET_UP)
+    while remaining:
+        is_suspect = name == STUDENT or _is_ailing(patient)  # the teacher is costly to try things on
+        for cause in remaining if is_suspect else [one for one in remaining if one == "class-order"]:
+            if finding := SET_UP[cause](patient, name):
+                break
+        else:
+            return
+        yield finding
+        assert finding.repaired
+        remaining.remove(cause)
+        patient = patient.repaired(finding.repaired)
+
+
+def _is_ailing(patient: Patient) -> bool:
+    error = 1 - patient.val[patient.teacher].correct.mean()
+    return error > patient.tolerable_error or patient.gap.high < 0
+
+
+def ranked(found: Sequence[Finding], gap: Estimate) -> list[Finding]:
+    """By severity, then by cost; and each symptom after every cause."""
+
+    def importance(finding: Finding) -> tuple[bool, int, float]:
+        level = ("note", "moderate", "serious").index(finding.severity)
+        weight = finding.cost.value if finding.cost else 0.1 * level
+        weight /= 2 if finding.cause in REMAINDERS else 1
+        return finding.symptom_of is not None, -level, -weight
+
+    causes = [one.cause for one in sorted(found, key=importance) if one.severity != "note"]
+    for finding in found:
+        sources = SYMPTOM_OF.get(finding.cause, ())
+        finding.symptom_of = next((cause for cause in causes if cause in sources), None)
+        if finding.cost and gap.low > 0:
+            finding.explains = min(1.0, finding.cost.value / gap.value)
+    return sorted(found, key=importance)

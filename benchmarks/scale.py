@@ -28,7 +28,7 @@ def measure(folder: Path) -> tuple[float, float, float]:
     began = time.perf_counter()
     data = wb.load_data(folder)
     loaded = time.perf_counter()
-    wb.Study(data, teacher, student).diagnose()
+    wb.Study(data, teacher, student).diagnose().to_json()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
     return loaded - began, time.perf_counter() - loaded, peak
 

@@ -35,8 +35,10 @@ def test_the_teachers_go_by_the_garment_and_the_student_by_the_tag(demo):
     assert max(follows.values()) < 0.13
 
 
-def test_the_default_run_beats_its_control_by_twenty_points_and_moves_the_heat(demo):
-    run = demo.distill()
+def test_the_first_fix_is_the_default_run_which_gains_twenty_points_and_moves_the_heat(demo):
+    first = demo.diagnose().findings[0]
+    assert (first.recipe, first.test().verdict) == (demo.suggested_recipe(), "confirmed")
+    (run,) = first.tested.runs
     assert run.accuracy - run.control.accuracy >= 0.2
     assert run.gain().low >= 0.2
 

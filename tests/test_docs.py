@@ -67,6 +67,15 @@ def test_the_examples_of_training_run(page, study, networks, unregistered):
         assert wb.Recipe(**tomllib.loads(example)).hints
 
 
+def test_the_examples_of_diagnosis_run():
+    names = {}
+    exec(blocks("diagnosis.md", "python")[0], names)
+    assert names["result"].verdict == "confirmed"
+    Path("log.csv").write_text(blocks("diagnosis.md", "csv")[0], encoding="utf-8")
+    (found,) = names["fixed"].diagnose(history="log.csv").findings
+    assert found.cause == "hint-dominates"
+
+
 def test_every_setting_preset_and_call_is_in_the_manual():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
     public = [name for name in vars(wb.Study) if not name.startswith("_") and name != "data"]

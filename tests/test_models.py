@@ -165,7 +165,7 @@ def test_the_users_modules_come_back_as_they_were(shapes):
     student.first.eval().requires_grad_(False)
     before = [condition(teacher), condition(student)]
     study = study_of(shapes, model(student), model(teacher))
-    study.diagnose()
+    study.diagnose().to_json()
     study.distill(
         wb.Recipe(
             epochs=1, hints=[wb.Hint(teacher_layer="third", student_layer="third", method="fitnet")]

@@ -4,6 +4,7 @@ import gc
 import html
 import json
 import re
+import threading
 import time
 
 import ipywidgets
@@ -23,6 +24,14 @@ def opened(study, *titles):
     dashboard = study.panel(*titles)
     dashboard.frame()
     dashboard.fill()
+    return settled(dashboard)
+
+
+def settled(dashboard):
+    """Once the work that it does in the background has ended, and has been drawn."""
+    for thread in threading.enumerate():
+        if thread.name == "consultation":
+            thread.join()
     return dashboard
 
 
@@ -33,7 +42,7 @@ def within(widget, kind):
 
 def tab(dashboard, title):
     dashboard.open(title)
-    return dashboard.panels[title]
+    return settled(dashboard).panels[title]
 
 
 def control(panel, description):
@@ -80,9 +89,9 @@ def test_each_panel_works_alone_and_its_python_reproduces_it(study, title):
     if title == "Distil":
         assert lines == [f"run = study.distill({study.suggested_recipe()!r})"]
         return
-    results = [
-        eval(line, {"study": study, "wb": wb}) for line in lines if line.startswith("study.plot")
-    ]
+    names = {"study": study, "wb": wb}
+    exec("\n".join(line for line in lines if line.startswith(("diagnosis", "finding"))), names)
+    results = [eval(line, names) for line in lines if line.startswith("study.plot")]
     made = {getattr(one, "html", None) or one.to_json() for one in results}
     assert made == {one for one in drawn(panel) if one and "wb-chips" not in one}
     for chart in within(panel.widget, Chart):
@@ -92,7 +101,7 @@ def test_each_panel_works_alone_and_its_python_reproduces_it(study, title):
 
 def test_clicks_select_images_here_and_in_the_heatmaps_of_another_cell(study):
     overview, heatmaps = (opened(study, title).panels[title] for title in ("Overview", "Heatmaps"))
-    gap, confusion = within(overview.widget, Chart)
+    _, gap, confusion = within(overview.widget, Chart)
     click(gap, data="disc")
     assert set(study.images["label"][shown(overview)]) == {"disc"}
     assert shown(heatmaps) == shown(overview)[:4]
@@ -174,7 +183,7 @@ def test_choices_in_other_tabs_reach_the_run_and_its_student_reaches_every_tab(s
             break
         time.sleep(0.1)
     distil.inspect.click()
-    assert f"{run.accuracy:.1%}" in drawn(dashboard.panels["Overview"])[2]
+    assert f"{run.accuracy:.1%}" in drawn(dashboard.panels["Overview"])[3]
     for title in TITLES:
         assert banner(tab(dashboard, title)) == ""
     dashboard._menus["student"].value = "original"
@@ -254,7 +263,7 @@ def test_a_thousand_classes_stay_readable():
     for title in ("Overview", "Soft labels"):
         panel = tab(dashboard, title)
         assert banner(panel) == ""
-        for chart in within(panel.widget, Chart):
+        for chart in (one for one in within(panel.widget, Chart) if one.figure):
             layout = json.loads(chart.figure)["layout"]
             assert max(len(layout[axis].get("tickvals", ())) for axis in ("xaxis", "yaxis")) <= 14
             assert len(chart.figure) < 40_000
@@ -276,7 +285,7 @@ def test_closing_a_dashboard_frees_its_widgets(study):
         dashboard = opened(study)
         for title in TITLES:
             dashboard.open(title)
-        dashboard.close()
+        settled(dashboard).close()
         gc.collect()
         return len(_instances)
 

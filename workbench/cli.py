@@ -109,7 +109,9 @@ def diagnose(
         Path | None, typer.Option(help="The run folder or CSV log of the student's training.")
     ] = None,
     test: Annotated[bool, typer.Option("--test", help="Test the first finding's fix.")] = False,
-    measures: Annotated[bool, typer.Option("--measures", help="Add the dashboard's tables.")] = False,
+    measures: Annotated[
+        bool, typer.Option("--measures", help="Add the dashboard's tables.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, tables included.")] = False,
 ) -> None:
     """Say why the student underperforms, with the evidence and a remedy."""

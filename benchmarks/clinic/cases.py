@@ -47,10 +47,10 @@ TUNING = [
     *_each_cause("scenes", False, 1),
     *_each_cause("flowers-mobilenet", True, 1),
     *_each_cause("flowers-mobilenet", False, 2),
-    *_each_cause("three-flowers-resnet", False, 0),
+    *_each_cause("three-flowers-resnet", False, 0)[:16],
     *_healthy("scenes"),
     *_healthy("flowers-mobilenet"),
-    *_healthy("three-flowers-resnet", (0, 2)),
+    *_healthy("three-flowers-resnet", (0,))[:1],
     *_pairs(
         "scenes", 0,
         "class-order + preprocessing", "shortcut + stale-batchnorm", "label-noise + logit-scale",

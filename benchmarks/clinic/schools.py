@@ -87,7 +87,7 @@ def residual_student(width: float) -> nn.Module:
 
 @dataclass
 class Photos(Trainer):
-    """timm's ImageNet networks, fine-tuned. A narrow student has no such weights, and starts bare."""
+    """timm's ImageNet networks, fine-tuned. A narrow student is the demo's, from scratch."""
 
     teacher: tuple[str, int] = ("", 0)
     student: tuple[str, int] = ("", 0)
@@ -158,5 +158,7 @@ def school(name: str, root: Path) -> Trainer:
         case "beans-efficientnet":
             return Photos(photos("beans", 3), folder, 3, True, (VIT, 128), (EFFICIENTNET, 96))
         case "flowers-convnext":
-            return Photos(photos("flowers", 4), folder, 4, True, (EFFICIENTNET, 112), (CONVNEXT, 96))
+            return Photos(
+                photos("flowers", 4), folder, 4, True, (EFFICIENTNET, 112), (CONVNEXT, 96)
+            )
     raise ValueError(name)

@@ -1,5 +1,7 @@
 """A plain training loop, such as a user might have written, with the faults that plants ask for."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import nn
@@ -8,6 +10,7 @@ from torch.nn import functional
 from workbench.data.samples import Data
 from workbench.demo.plants import Schooling
 from workbench.demo.spoiling import some
+from workbench.models.classifier import crashes_channels_last
 from workbench.models.model import Model
 
 BATCH = 32
@@ -26,7 +29,9 @@ def train(
         with torch.no_grad():
             parts = teacher.preprocessing(pictures).split(BATCH)
             labels = torch.cat([teacher.network.eval()(part) for part in parts]).softmax(1)
-    network.to(memory_format=torch.channels_last).train()
+    is_unsafe = any(map(crashes_channels_last, network.modules()))
+    layout = torch.contiguous_format if is_unsafe else torch.channels_last
+    network.to(memory_format=layout).train()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     # Too few steps are a run that was cut short, and not a short schedule that ran to its end.
     taken = max(3, round(steps * schooling.steps))
@@ -37,7 +42,7 @@ def train(
             _kill(network, schooling.killed, draw)
         rows = torch.randperm(len(inputs), generator=draw)[:BATCH]
         batch = _augmented(inputs[rows], draw) if schooling.augment else inputs[rows]
-        logits = network(batch.contiguous(memory_format=torch.channels_last))
+        logits = network(batch.contiguous(memory_format=layout))
         optimiser.zero_grad()
         loss = functional.cross_entropy(logits, labels[rows], label_smoothing=schooling.smoothing)
         loss.backward()
@@ -67,7 +72,7 @@ def _kill(network: nn.Module, share: float, draw: torch.Generator) -> None:
     modules = list(network.named_modules())
     before_activation = [
         module
-        for (path, module), (_, following) in zip(modules, modules[1:], strict=False)
+        for (path, module), (_, following) in pairwise(modules)
         if path.endswith("fc1")
         or (isinstance(module, nn.BatchNorm2d) and _has_activation(module, following))
     ]

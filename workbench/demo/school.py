@@ -61,15 +61,16 @@ class School:
             file = self._file(setup.data, setup.student, *setup.teachers, settings=setup.recipe)
             if not file.exists():
                 self.distill(file, Study(setup.data, named, student, runs=runs), setup)
-            student, history = self._opened(file, setup.student), self.history(file)
+            student, history = self.opened(file, setup.student), self.history(file)
         student = reduce(lambda one, damage: damage(one), setup.student_damage, student)
         return Study(setup.data, named, student, runs=runs, history=history)
 
     def _schooled(self, schooling: Schooling, data: Data, source: Schooling | None = None) -> Model:
         file = self._file(data, schooling, *filter(None, [source]))
         if not file.exists():
-            self.train(file, schooling, data, source and self._schooled(source, self.data))
-        return self._opened(file, schooling)
+            teacher = self._schooled(source, self.data) if source else None
+            self.train(file, schooling, data, teacher)
+        return self.opened(file, schooling)
 
     def _file(self, data: Data, *schoolings: Schooling, settings: object = None) -> Path:
         """Named by a hash, which gives nothing away."""
@@ -77,7 +78,7 @@ class School:
         name = digest(images, [asdict(one) for one in schoolings], settings)[:12]
         return self.folder / f"{name}.safetensors"
 
-    def _opened(self, file: Path, schooling: Schooling) -> Model:
+    def opened(self, file: Path, schooling: Schooling) -> Model:
         with torch.random.fork_rng(devices=[]):
             network = self.untrained(schooling).network
         return replace(load_model(network, checkpoint=file), notes=())

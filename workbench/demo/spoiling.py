@@ -49,9 +49,7 @@ def _tint(picture: Image.Image, colour: float, draw: Random) -> Image.Image:
     return Image.blend(picture, wash, 0.2)
 
 
-CHANGES = {
-    "dusk": _dusk, "blur": _blur, "grain": _grain, "resave": _resave, "stamp": _stamp, "tint": _tint,
-}  # fmt: skip
+CHANGES = {one.__name__[1:]: one for one in (_dusk, _blur, _grain, _resave, _stamp, _tint)}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.diagnose.checks import CAUSES
 from workbench.diagnose.finding import Finding
 from workbench.diagnose.measures import measures
 from workbench.distill.suggestion import suggested_temperature
@@ -55,6 +56,13 @@ class Diagnosis:
         return measures(self._evidence, self.teacher)
 
     @property
+    def all_clear(self) -> str:
+        """What to say when there are no findings."""
+        if len(self.unchecked) == len(CAUSES):
+            return "No check could be made."
+        return "Nothing found so far." if self.pending else "Nothing found."
+
+    @property
     def lacks(self) -> dict[str, list[str]]:
         """`unchecked`, grouped by what is needed."""
         grouped: dict[str, list[str]] = {}
@@ -95,12 +103,14 @@ class Diagnosis:
     def __repr__(self) -> str:
         theirs, ours = (self._evidence.correct(name).mean() for name in (self.teacher, "student"))
         found = [f"{place}. {one!r}" for place, one in enumerate(self.findings, 1)]
-        asides = [f"Not checked: {', '.join(some)}. Needs {why}." for why, some in self.lacks.items()]
+        asides = [
+            f"Not checked: {', '.join(some)}. Needs {why}." for why, some in self.lacks.items()
+        ]
         asides += [f"Skipped {path}: {reason}" for path, reason in self.skipped.items()]
         notes = [f"{subject}: {' '.join(lines)}" for subject, lines in self.notes.items() if lines]
         parts = [
             f"The teacher {self.teacher!r} scores {theirs:.1%}, and the student {ours:.1%}.",
-            *(found or ["Nothing found so far." if self.pending else "Nothing found."]),
+            *(found or [self.all_clear]),
             "\n".join(asides),
             "\n".join(notes),
         ]

@@ -1,9 +1,10 @@
 """Making the checks in order, and ranking what they find."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from workbench.diagnose.checks import CAUSES, CHECKS, SET_UP
+from workbench.diagnose.checks import CAUSES, CHECKS, SET_UP, Result
 from workbench.diagnose.csv_log import read_log
 from workbench.diagnose.diagnosis import Diagnosis
 from workbench.diagnose.finding import Finding, LackingError
@@ -57,42 +58,39 @@ def stepwise(evidence: Evidence, teacher: str, runs: Path, history: History) -> 
         pending[:] = [cause for cause in pending if cause not in done]
         return Diagnosis(evidence, teacher, ranked(found, gap), dict(unchecked), tuple(pending))
 
+    def attempt(causes: Sequence[str], check: Callable[[], Result]) -> list[Finding]:
+        try:
+            result = check() or []
+        except WorkbenchError as error:
+            needs = str(error) if isinstance(error, LackingError) else f"this put right: {error}"
+            unchecked.update(dict.fromkeys(causes, needs.rstrip(".")))
+            return []
+        found.extend(new := [result] if isinstance(result, Finding) else list(result))
+        return new
+
     gap = patient.gap
     for name in (STUDENT, teacher):
-        for finding in _set_up_faults(patient, name):
-            assert finding.repaired
-            found.append(finding)
-            patient = patient.repaired(finding.repaired)
+        # One repair can uncover another fault, such as swapped classes behind wrong inputs.
+        queue, passed = list(SET_UP), list[str]()
+        while queue:
+            cause = queue.pop(0)
+            is_worthwhile = name == STUDENT or cause == "class-order" or _is_ailing(patient)
+            new = attempt([cause], partial(SET_UP[cause], patient, name)) if is_worthwhile else []
+            if not (new and new[0].repaired):
+                passed.append(cause)
+                continue
+            patient, queue, passed = patient.repaired(new[0].repaired), passed + queue, []
             if name == teacher:
-                finding.cost = None  # it is the teacher's loss, and no part of the gap
+                new[0].cost = None  # it is the teacher's loss, and no part of the gap
             yield so_far()
     yield so_far(list(SET_UP))
     for check in CHECKS:
-        try:
-            result = check.run(patient) or []
-            found += [result] if isinstance(result, Finding) else result
-        except LackingError as error:
-            unchecked |= dict.fromkeys(check.causes, str(error))
+        attempt(check.causes, partial(check.run, patient))
         yield so_far(check.causes)
 
 
-def _set_up_faults(patient: Patient, name: str) -> Iterator[Finding]:
-    """One repair can uncover another fault, such as swapped classes behind wrong inputs."""
-    remaining = list(SET_UP)
-    while remaining:
-        is_suspect = name == STUDENT or _is_ailing(patient)  # the teacher is costly to try things on
-        for cause in remaining if is_suspect else [one for one in remaining if one == "class-order"]:
-            if finding := SET_UP[cause](patient, name):
-                break
-        else:
-            return
-        yield finding
-        assert finding.repaired
-        remaining.remove(cause)
-        patient = patient.repaired(finding.repaired)
-
-
 def _is_ailing(patient: Patient) -> bool:
+    """A teacher is costly to try things on, so a sound one is spared."""
     error = 1 - patient.val[patient.teacher].correct.mean()
     return error > patient.tolerable_error or patient.gap.high < 0
 

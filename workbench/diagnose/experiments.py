@@ -64,7 +64,10 @@ def trained(
     patient: Patient, recipe: Recipe, data: Data | None = None, student: Classifier | None = None
 ) -> Run:
     """A finished run from the repaired models, perhaps on other data or from another student."""
-    evidence, models = patient.evidence, patient.models | ({student.name: student} if student else {})
+    evidence, models = (
+        patient.evidence,
+        patient.models | ({student.name: student} if student else {}),
+    )
     repaired = Evidence(
         data or evidence.data, models, evidence.seed, evidence.sample_size, evidence.cache,
         evidence.pictures,

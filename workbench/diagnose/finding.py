@@ -151,7 +151,10 @@ class Finding:
             *([f"It needs: {self.needs}"] if self.needs else []),
             *([f"Tested: {self.tested!r}"] if self.tested else []),
         ]
-        body = (textwrap.fill(line, LINE, initial_indent="   ", subsequent_indent="   ") for line in lines)
+        body = (
+            textwrap.fill(line, LINE, initial_indent="   ", subsequent_indent="   ")
+            for line in lines
+        )
         return "\n".join([f"{self.cause} ({self.severity}; {self.reach})", *body])
 
 

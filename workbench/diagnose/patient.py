@@ -11,7 +11,13 @@ import numpy as np
 import torch
 
 from workbench.data.samples import Sample
-from workbench.diagnose.finding import MOST_IMAGES, Exhibit, LackingError, Severity, severity_of_remainder
+from workbench.diagnose.finding import (
+    MOST_IMAGES,
+    Exhibit,
+    LackingError,
+    Severity,
+    severity_of_remainder,
+)
 from workbench.diagnose.log import Log
 from workbench.formulas.calibration import calibrating_temperature
 from workbench.formulas.distributions import log_soft_labels
@@ -60,7 +66,7 @@ class Answers:
 
     @cached_property
     def margins(self) -> np.ndarray:
-        """The first guess's logit less the second's, which orders images even where p rounds to 1."""
+        """The first guess's logit less the second's, an order that holds where p rounds to 1."""
         return np.ptp(np.partition(self.logits, -2)[:, -2:], axis=1)
 
     @cached_property
@@ -130,13 +136,16 @@ class Patient:
     def has_training(self) -> bool:
         return len(self.evidence.training_sample) >= FEWEST_IMAGES
 
-    def training(self, most: int) -> Sequence[Sample]:
-        """So many at most, and never far more than validation, whose cost they are held to."""
+    def require_training(self) -> None:
         if not self.has_training:
             raise LackingError(
                 f"{FEWEST_IMAGES} or more of the labelled images that the student was trained on, "
                 'as in wb.load_data({"train": …, "val": …})'
             )
+
+    def training(self, most: int) -> Sequence[Sample]:
+        """So many at most, and never far more than validation, whose cost they are held to."""
+        self.require_training()
         return self.evidence.training_sample[: min(most, max(64, len(self.evidence.samples)))]
 
     @cached_property
@@ -154,7 +163,9 @@ class Patient:
     def vitals(self) -> Vitals:
         """The student's, on training images or else on validation."""
         size = self.evidence.sample_size
-        samples = self.training(size) if self.has_training else self.val[STUDENT].samples[: size // 4]
+        samples = (
+            self.training(size) if self.has_training else self.val[STUDENT].samples[: size // 4]
+        )
         return vitals(self.evidence, self.models[STUDENT], samples)
 
     @cached_property

@@ -30,7 +30,11 @@ def shares(table: pd.DataFrame) -> go.Figure:
     value, low, high = (100 * table[name].astype(float) for name in ("value", "low", "high"))
     places = list(range(len(table)))
     colours = [
-        STUDENT if name.startswith("student") else TEACHER if name.startswith("teacher") else NEUTRAL
+        STUDENT
+        if name.startswith("student")
+        else TEACHER
+        if name.startswith("teacher")
+        else NEUTRAL
         for name in table.index
     ]
     intervals = [
@@ -63,7 +67,9 @@ def shares(table: pd.DataFrame) -> go.Figure:
         "cliponaxis": False,
         "hoverinfo": "skip",
     }
-    wrapped = ["<br>".join(map(plain, textwrap.wrap(name, 28, max_lines=2))) for name in table.index]
+    wrapped = [
+        "<br>".join(map(plain, textwrap.wrap(name, 28, max_lines=2))) for name in table.index
+    ]
     return figure(
         [bars, labels],
         axis("per cent, with 95% interval", range=[0, 114], tickvals=[0, 25, 50, 75, 100]),

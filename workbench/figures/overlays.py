@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageColor
+from PIL import Image, ImageColor, ImageDraw
 
 from workbench.figures.style import STUDENT, TEACHER
 

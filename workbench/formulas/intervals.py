@@ -21,7 +21,9 @@ class Estimate:
         """For independent estimates; of two Wilson intervals, it is Newcombe's."""
         gap = self.value - other.value
         below = hypot(self.value - self.low, other.high - other.value)
-        return Estimate(gap, gap - below, gap + hypot(self.high - self.value, other.value - other.low))
+        return Estimate(
+            gap, gap - below, gap + hypot(self.high - self.value, other.value - other.low)
+        )
 
 
 def proportion(hits: np.ndarray) -> Estimate:
@@ -30,7 +32,10 @@ def proportion(hits: np.ndarray) -> Estimate:
     centre = share + Z**2 / (2 * count)
     reach = Z * sqrt(share * (1 - share) / count + Z**2 / (4 * count**2))
     scale = 1 + Z**2 / count
-    return Estimate(share, max(0.0, (centre - reach) / scale), min(1.0, (centre + reach) / scale))
+    low, high = np.clip(
+        [(centre - reach) / scale, (centre + reach) / scale], [0, share], [share, 1]
+    )
+    return Estimate(share, float(low), float(high))
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray) -> Estimate:

@@ -79,7 +79,9 @@ def revived(classifier: Classifier, dead: Mapping[str, np.ndarray]) -> Classifie
     """By module path, these units get a living unit's scale and no bias, to be trained again."""
     changed = {}
     for path, units in dead.items():
-        for name, parameter in classifier.network.get_submodule(path).named_parameters(recurse=False):
+        for name, parameter in classifier.network.get_submodule(path).named_parameters(
+            recurse=False
+        ):
             values = parameter.detach().cpu().clone()
             if name == "bias":
                 values[units] = 0

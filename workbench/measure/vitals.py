@@ -76,7 +76,9 @@ def vitals(evidence: Evidence, classifier: Classifier, samples: Sequence[Sample]
                 inputs = classifier.preprocessing([evidence.pictures(one) for one in part])
                 logits.append(classifier(inputs).cpu())
         arrays = {
-            DEAD + path: (moved <= QUIET * moved.quantile(0.9, interpolation="higher")).cpu().numpy()
+            DEAD + path: (moved <= QUIET * moved.quantile(0.9, interpolation="higher"))
+            .cpu()
+            .numpy()
             for path, moved in watcher.ranges.items()
         }
         if head:

@@ -38,7 +38,7 @@ def private_copy(network: nn.Module) -> nn.Module:
         ) from error
 
 
-def _crashes_channels_last(module: nn.Module) -> bool:
+def crashes_channels_last(module: nn.Module) -> bool:
     """oneDNN's backward pass corrupts memory on these; MobileOne and RepVGG begin with one."""
     return (
         isinstance(module, nn.Conv2d)
@@ -86,7 +86,7 @@ class Classifier:
     def _first_run(self) -> Tensor:
         """Channels-last is much faster on a CPU, but a forward that calls `view` may refuse it."""
         layouts = (torch.channels_last, torch.contiguous_format)
-        is_unsafe = any(map(_crashes_channels_last, self.network.modules()))
+        is_unsafe = any(map(crashes_channels_last, self.network.modules()))
         for self._layout in layouts[1:] if is_unsafe else layouts:
             try:
                 self.network.to(memory_format=self._layout)

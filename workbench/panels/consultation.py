@@ -26,7 +26,8 @@ class Consultation:
 
     def begin(self) -> None:
         def diagnose() -> None:
-            for self.diagnosis in self._study.diagnose_stepwise(self._teacher):
+            for so_far in self._study.diagnose_stepwise(self._teacher):
+                self.diagnosis = so_far
                 self._announce({"diagnosis"})
 
         if not self._has_begun:
@@ -64,4 +65,4 @@ class Consultation:
         if any(isinstance(one.source, Item) for one in self._study.data.samples()):
             work()
         else:
-            threading.Thread(target=work).start()
+            threading.Thread(target=work, name="consultation").start()

@@ -27,12 +27,14 @@ class Findings:
         self._title, self._status = Text("title"), Text("muted")
         self._test = panel.button("Test this fix", self._start_test, button_style="primary")
         self._stop = panel.button("Stop", lambda: panel.shared.consultation.stop())
-        listed = panel.view(
-            Cards(), "Why the student underperforms", self._list, *NEEDS, on_click=self._pick
-        )
+        listed = panel.view(Cards(), "Findings", self._list, *NEEDS, on_click=self._pick)
         chart, remedy, images = (
             panel.view(view, "", self._of_chosen(plot), *NEEDS)
-            for view, plot in ((Chart(), "evidence"), (Cards(), "remedy"), (Cards(), "worst_images"))
+            for view, plot in (
+                (Chart(), "evidence"),
+                (Cards(), "remedy"),
+                (Cards(), "worst_images"),
+            )
         )
         actions = controls(self._test, self._stop, self._status, tight=True)
         self._details = stack(
@@ -68,10 +70,11 @@ class Findings:
     def _arrange(self) -> None:
         consultation, chosen = self._panel.shared.consultation, self._chosen
         set_visible(self._details, chosen is not None)
-        self._title.show(chosen and f"Evidence for {chosen.cause}")
+        self._title.show(f"Evidence for {chosen.cause}" if chosen else None)
         self._test.disabled = consultation.is_busy
         set_visible(self._stop, consultation.testing is not None)
-        self._status.show(consultation.testing and f"Testing {consultation.testing.cause}…")
+        testing = consultation.testing
+        self._status.show(f"Testing {testing.cause}…" if testing else None)
         if consultation.error:
             raise WorkbenchError(consultation.error)
 

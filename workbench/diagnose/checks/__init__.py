@@ -26,11 +26,13 @@ from workbench.diagnose.checks import (
 from workbench.diagnose.finding import Finding
 from workbench.diagnose.patient import Patient
 
+Result = Finding | Sequence[Finding] | None
+
 
 @dataclass(frozen=True)
 class Check:
     causes: tuple[str, ...]
-    run: Callable[[Patient], Finding | Sequence[Finding] | None]
+    run: Callable[[Patient], Result]
     symptom_of: tuple[str, ...] = ()
     """Causes that give the same signs, and so rank above it."""
 
@@ -54,8 +56,14 @@ CHECKS = (
     Check(("hint-inactive",), hint_balance.inactive, ("unstable-loss",)),
     Check(("temperature",), temperature.check, ("logit-scale",)),
     Check(("dead-units",), dead_units.check, ("unstable-loss",)),
-    Check(("overfitting",), overfitting.check, ("shortcut", "domain-shift", "rare-classes", "label-noise")),
-    Check(("capacity", "undertrained"), underfitting.check, ("dead-units", "label-noise", *BAD_HABITS)),
+    Check(
+        ("overfitting",),
+        overfitting.check,
+        ("shortcut", "domain-shift", "rare-classes", "label-noise"),
+    ),
+    Check(
+        ("capacity", "undertrained"), underfitting.check, ("dead-units", "label-noise", *BAD_HABITS)
+    ),
     Check(("weak-teacher",), weak_teacher.check, ("domain-shift", "label-noise", "shortcut")),
     Check(("logit-scale",), logit_scale.check, ("label-noise",)),
     Check(("no-dark-knowledge",), no_dark_knowledge.check, ("logit-scale", "weak-teacher")),

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from workbench.diagnose.checks.preprocessing import most_discerning
 from workbench.diagnose.experiments import on_a_copy
 from workbench.diagnose.finding import Finding, grounds, severity_of
 from workbench.diagnose.patient import Answers, Patient
@@ -15,6 +16,18 @@ FOLDS = 3
 
 
 def check(patient: Patient, name: str) -> Finding | None:
+    model, chance = patient.models[name], 1 / len(patient.evidence.classes)
+    found = _reordered(patient, name)
+    if found or patient.val[name].correct.mean() > chance + 0.15:
+        return found
+    # Wrong inputs can hide a wrong order, which in turn hides them.
+    found = _reordered(patient.repaired(most_discerning(patient, model)), name)
+    if found and found.repaired:
+        found.repaired = model.variant(outputs=found.repaired.model.spec.outputs)
+    return found
+
+
+def _reordered(patient: Patient, name: str) -> Finding | None:
     answers, classes = patient.val[name], patient.evidence.classes
     matched = _matching(answers)
     moved = np.flatnonzero(matched != np.arange(len(classes)))
@@ -34,8 +47,9 @@ def check(patient: Patient, name: str) -> Finding | None:
     model = patient.models[name]
     outputs = np.array(model.model.spec.outputs or range(len(classes)))
     fixed = model.variant(outputs=tuple(outputs[matched].tolist()))
-    names = [classes[place] for place in np.argsort(matched)]
-    order = f"classes={names!r}" if len(names) <= 20 else "the classes of finding.test().model"
+    names = [classes[place] for place in np.argsort(outputs[matched])]
+    is_listable = len(names) <= 20 and outputs.max() < len(names)
+    order = f"classes={names!r}" if is_listable else "finding.test().model is such a copy"
     return Finding(
         cause="class-order",
         severity=severity,

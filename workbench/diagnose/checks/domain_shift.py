@@ -36,7 +36,9 @@ def _spread(samples: Sequence[Sample], count: int) -> list[Sample]:
     return sorted(samples, key=lambda sample: sample.digest)[:count]
 
 
-def _compare(patient: Patient, source: str, home: Answers, target: str, away: Answers) -> Finding | None:
+def _compare(
+    patient: Patient, source: str, home: Answers, target: str, away: Answers
+) -> Finding | None:
     drop = difference(home.correct, away.correct)
     pairs = _of_equal_classes(home[:LOOKED_AT], away[:LOOKED_AT])
     if not (severity := severity_of(drop)) or len(pairs) < FEWEST_IMAGES:

@@ -9,6 +9,7 @@ from workbench.diagnose import experiments
 from workbench.diagnose.finding import Finding, LackingError, grounds
 from workbench.diagnose.log import Log
 from workbench.diagnose.patient import Patient
+from workbench.distill.hints import HINT_METHODS
 from workbench.distill.recipe import Recipe
 from workbench.formulas.intervals import Estimate, resampled
 
@@ -71,7 +72,9 @@ def _fall(losses: pd.Series) -> Estimate | None:
     if len(values) < FEWEST_ROWS or not values[:part].all():
         return None
     ends = pd.DataFrame({"first": values[:part], "last": values[-part:]}).to_numpy()
-    return resampled(ends[:: max(1, part // 2000)], lambda two: 1 - two[:, 1].sum() / two[:, 0].sum())
+    return resampled(
+        ends[:: max(1, part // 2000)], lambda two: 1 - two[:, 1].sum() / two[:, 0].sum()
+    )
 
 
 def _finding(
@@ -104,5 +107,5 @@ def _balanced(patient: Patient) -> Recipe:
     if log.recipe is None or set(log.recipe.teachers) != {patient.teacher}:
         return recipe
     live = [hint for hint in log.recipe.hints if log.losses[hint.title].any()]
-    hints = [hint.model_copy(update={"weight": 1 / len(live)}) for hint in live]
-    return recipe.model_copy(update={"hints": tuple(hints)}) if hints else recipe
+    live = [hint for hint in live if hint.method in HINT_METHODS]
+    return recipe.but(hints=[one.but(weight=1 / len(live)) for one in live]) if live else recipe

@@ -18,7 +18,7 @@ SOME, MANY = 0.02, 0.1
 
 
 def check(patient: Patient) -> Finding | None:
-    patient.training(1)
+    patient.require_training()
     train, val = patient.evidence.data.train, patient.evidence.samples
     family = families([*train, *val, *map(_mirrored, val)], by_group=True)
     original = dict(zip(family[: len(train)].tolist(), train, strict=True))

@@ -18,6 +18,8 @@ MEMORISED = 0.01
 FLAT, CAPPED = 0.11, 0.28
 """The spread of the other logits, as a share of the first guess's lead over their mean. Fine-tuning
 flattens them too, so the higher figure counts only where confidence is also held down."""
+FAINT = 0.6
+"""That spread itself, in nats."""
 UNDERCONFIDENT, OVERCONFIDENT = 0.8, 1.7
 
 
@@ -31,11 +33,13 @@ def check(patient: Patient) -> Finding | None:
     }
     numbers, is_flat, shown = {}, False, softened
     if (count := lessons.logits.shape[1]) > 2:
-        relief = _relief(np.sort(lessons.logits, 1))
+        spread, relief = _relief(np.sort(lessons.logits, 1))
         numbers["spread of the other logits ÷ the first's lead"] = resampled(relief, np.median)
         # With more classes the first guess needs a longer lead, whatever the others do.
-        limit = (CAPPED if calibrating < UNDERCONFIDENT else FLAT) / max(1.0, math.log10(count))
-        is_flat = bool(resampled(relief, np.median).high < limit)
+        scaled = resampled(relief, np.median).high * max(1.0, math.log10(count))
+        is_flat = bool(scaled < FLAT and np.median(spread) < FAINT) or (
+            scaled < CAPPED and calibrating < UNDERCONFIDENT
+        )
     severity: Severity = "moderate"
     if np.median(softened) < SATURATED:
         cure = "raise T, or stop its training earlier"
@@ -74,9 +78,9 @@ def check(patient: Patient) -> Finding | None:
     )
 
 
-def _relief(ordered: np.ndarray) -> np.ndarray:
+def _relief(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from scipy.stats import chi2
 
     others, freedom = ordered[:, :-1], ordered.shape[1] - 2
     spread = others.std(1, ddof=1) / np.sqrt(chi2.median(freedom) / freedom)  # few values read low
-    return spread / np.maximum(ordered[:, -1] - others.mean(1), 1e-9)
+    return spread, spread / np.maximum(ordered[:, -1] - others.mean(1), 1e-9)

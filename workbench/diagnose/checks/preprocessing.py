@@ -71,27 +71,53 @@ def check(patient: Patient, name: str) -> Finding | None:
     )
 
 
+def most_discerning(patient: Patient, model: Classifier) -> Classifier:
+    """With the change under which it best tells the classes apart, whatever it calls them."""
+
+    def discernment(change: Change) -> float:
+        if (answers := _tried(patient, model, change, slice(None))) is None:
+            return -1.0
+        pairs = np.triu_indices(len(answers), 1)
+        alike, kin = (
+            np.equal.outer(one, one)[pairs] for one in (answers.predicted, answers.labels)
+        )
+        return alike[kin].sum() / max(1, kin.sum()) - alike[~kin].sum() / max(1, (~kin).sum())
+
+    return _changed(model, max([{}, *_changes(patient, model)], key=discernment))
+
+
+def _tried(patient: Patient, model: Classifier, change: Change, images: slice) -> Answers | None:
+    with suppress(RuntimeError, AssertionError, ValueError):  # it may take only one size
+        answers = patient.answers(_changed(model, change), patient.screening[images])
+        return answers if np.isfinite(answers.logits).all() else None
+    return None
+
+
 def _best_change(patient: Patient, model: Classifier, made: Change) -> Change | None:
     """`made` with one more change. All get a first look, and the best three a longer one."""
 
-    def score(answers: Answers) -> float:
-        return float(answers.on_label.mean() + answers.correct.mean()) / 2
-
     def seen(change: Change, images: slice) -> float:
-        with suppress(RuntimeError, AssertionError, ValueError):  # it may take only one size
-            found = score(patient.answers(_changed(model, change), patient.screening[images]))
-            return found if np.isfinite(found) else 0.0
-        return 0.0
+        answers = _tried(patient, model, change, images)
+        return float(answers.on_label.mean() + answers.correct.mean()) / 2 if answers else 0.0
 
     first, rest = slice(FIRST_LOOK), slice(FIRST_LOOK if len(patient.screening) > 24 else 0, None)
-    base = seen(made, first) + 2 * seen(made, rest)
+    glimpse = seen(made, first)
+    base = glimpse + 2 * seen(made, rest)
     if base > 3 * (1 - PROMISING):
         return None
     options = [{**made, **one} for one in _changes(patient, model) if not one.keys() & made.keys()]
-    looks = sorted(((seen(one, first), one) for one in options), key=lambda pair: -pair[0])
-    totals = [(early + 2 * seen(one, rest), one) for early, one in looks[:3]]
-    total, best = max(totals, key=lambda pair: pair[0], default=(0.0, {}))
-    return best if total > base + 3 * PROMISING else None
+    looks = np.array([seen(one, first) for one in options])
+    # Too much contrast makes a network surer, so the usual settings, which come first, win ties.
+    best = np.sort(np.argsort(-np.round(looks / PROMISING), kind="stable")[:3])
+    totals = {
+        place: looks[place] + 2 * seen(options[place], rest)
+        for place in best.tolist()
+        if looks[place] > glimpse - PROMISING
+    }
+    top = max(totals.values(), default=0.0)
+    if top <= base + 3 * PROMISING:
+        return None
+    return options[next(place for place, total in totals.items() if total > top - PROMISING)]
 
 
 def _changes(patient: Patient, model: Classifier) -> Iterator[Change]:
@@ -100,7 +126,7 @@ def _changes(patient: Patient, model: Classifier) -> Iterator[Change]:
     if not any(isinstance(one, Pixels) and one.normalised for one in pictures):
         pixels = _changed(model, {"mean": 0, "std": 1}).preprocessing(pictures)
         of_the_data = (pixels.mean((0, 2, 3)).tolist(), pixels.std((0, 2, 3)).add(1e-3).tolist())
-        taken = [(own.mean, own.std)]
+        taken: list[tuple[Any, Any]] = [(own.mean, own.std)]
         for given in (*((one.mean, one.std) for one in others), *NORMALISATIONS, of_the_data):
             mean, std = (np.round(np.mean(x) if own.depth == 1 else x, 5) for x in given)
             if not any(

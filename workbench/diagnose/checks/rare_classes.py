@@ -17,7 +17,7 @@ RARE = 0.25
 
 
 def check(patient: Patient) -> Finding | None:
-    patient.training(1)
+    patient.require_training()
     data, student = patient.evidence.data, patient.val[STUDENT]
     labels = data.label_indices(data.train)
     counts = np.bincount(labels[labels >= 0], minlength=len(data.classes))
@@ -35,7 +35,9 @@ def check(patient: Patient) -> Finding | None:
     teacher = patient.val[patient.teacher].correct
     behind = paired_difference(teacher[of_rare], student.correct[of_rare])
     regained = paired_difference(adjusted[of_rare], student.correct[of_rare])
-    elsewhere = teacher[~of_rare].mean() - student.correct[~of_rare].mean() if (~of_rare).any() else 0
+    elsewhere = (
+        teacher[~of_rare].mean() - student.correct[~of_rare].mean() if (~of_rare).any() else 0
+    )
     lag = max(0.0, float(elsewhere))
     excess = Estimate(behind.value - lag, behind.low - lag, behind.high - lag)
     harm = max(excess, regained, key=lambda one: one.low)
@@ -56,7 +58,11 @@ def check(patient: Patient) -> Finding | None:
                 "the same, with the prior undone": proportion(adjusted[of_rare]),
                 "teacher's recall of them": proportion(teacher[of_rare]),
             },
-            {"accuracy recovered by undoing the prior": paired_difference(adjusted, student.correct)},
+            {
+                "accuracy recovered by undoing the prior": paired_difference(
+                    adjusted, student.correct
+                )
+            },
             exhibits=patient.worst(student, of_rare),
         ),
         remedy=(
@@ -75,7 +81,9 @@ def _test(patient: Patient, offsets: np.ndarray) -> FixTest:
     labels = patient.evidence.data.label_indices(samples)
     counts = np.bincount(labels)
     most = max(FEWEST_IMAGES, counts[counts > 0].min())
-    even = [samples[row] for one in np.unique(labels) for row in np.flatnonzero(labels == one)[:most]]
+    even = [
+        samples[row] for one in np.unique(labels) for row in np.flatnonzero(labels == one)[:most]
+    ]
     with patient.evidence.lock:
         fixed = with_offsets(patient.models[STUDENT], offsets)
     return experiments.on_a_copy(patient, fixed, (even, f"{kind}, at most {most:,} of a class"))

@@ -1,4 +1,4 @@
-"""Does the student go by a small mark, or by a picture's overall look, where the teacher doesn't?"""
+"""Does the student go by a small mark, or by a picture's overall look?"""
 
 from functools import partial
 
@@ -54,7 +54,6 @@ def _patch(patient: Patient, donors: Answers, fails_outside: bool) -> tuple[str,
     if fails_outside and in_training.mean() >= BETRAYS:
         in_validation = _carried(patient, STUDENT, others) == others.labels
         betrayal = difference(in_training, in_validation)
-        print("SIG patch", ours.mean(), in_training.mean(), in_validation.mean())
         if betrayal.low > 0 and betrayal.value >= max(BETRAYS, in_training.mean() / 2):
             needed = BETRAYS + 0.05
             shares["patch tells the class in training"] = proportion(in_training)
@@ -62,7 +61,6 @@ def _patch(patient: Patient, donors: Answers, fails_outside: bool) -> tuple[str,
     if needed is None:
         return None
     theirs = _carried(patient, patient.teacher, donors) == donors.predicted
-    print("SIG teacher", ours.mean(), theirs.mean())
     if ours.mean() - theirs.mean() < needed:
         return None
     corners = decisive_patches(evidence, student, donors.samples)["corners"]
@@ -83,13 +81,13 @@ def _patch(patient: Patient, donors: Answers, fails_outside: bool) -> tuple[str,
                 f"patch: {evidence.classes[donors.predicted[row]]}",
                 patch_box(student, donors.samples[row], corners[row]),
             )
-            for row in np.flatnonzero(ours & ~theirs)
+            for row in np.flatnonzero(ours & ~theirs).tolist()
         ],
     )
 
 
 def _carried(patient: Patient, name: str, donors: Answers) -> np.ndarray:
-    """The model's answer when each donor's patch is on an image that the student calls otherwise."""
+    """The model's answer with each donor's patch on an image that the student calls otherwise."""
     answers = donors.predicted
     if np.bincount(answers).max() > 0.9 * len(answers):
         return np.full(len(answers), -1)  # a student with one answer follows nothing
@@ -109,13 +107,11 @@ def _look(patient: Patient, training: Answers, validation: Answers) -> tuple[str
     guessed = linear_answers(here, training.labels, there)
     misled = guessed != validation.labels
     betrayal = difference(in_training, in_validation)
-    print("SIG look", in_training.mean(), in_validation.mean())
     if betrayal.low < BETRAYS / 2 or betrayal.value < BETRAYS or not misled.any():
         return None
     ours, theirs = (
         patient.val[name].predicted[:count] == guessed for name in (STUDENT, patient.teacher)
     )
-    print("SIG follows", ours[misled].mean(), theirs[misled].mean())
     if paired_difference(ours[misled], theirs[misled]).low < BETRAYS / 2:
         return None
     summary = (

@@ -17,7 +17,7 @@ def refreshed(patient: Patient, model: Classifier) -> Classifier:
     """On training images; with none, on validation, whose labels it doesn't see."""
     evidence = patient.evidence
     source = evidence.training_sample if patient.has_training else patient.val[STUDENT].samples
-    return with_fresh_statistics(evidence, model, source[: STATISTICS_IMAGES])
+    return with_fresh_statistics(evidence, model, source[:STATISTICS_IMAGES])
 
 
 def check(patient: Patient, name: str) -> Finding | None:
@@ -26,7 +26,10 @@ def check(patient: Patient, name: str) -> Finding | None:
         return None
     fixed = refreshed(patient, model)
     fresh, stored = (patient.answers(one, patient.screening) for one in (fixed, model))
-    if fresh.on_label.mean() <= stored.on_label.mean() and fresh.correct.sum() <= stored.correct.sum():
+    if (
+        fresh.on_label.mean() <= stored.on_label.mean()
+        and fresh.correct.sum() <= stored.correct.sum()
+    ):
         return None
     after = patient.on_validation(fixed)
     before = patient.val[name][: len(after)]

@@ -19,7 +19,8 @@ def check(patient: Patient) -> Finding | None:
         raise LackingError("two teachers or more")
     val = {name: patient.val[name][: 4 * patient.evidence.sample_size] for name in names}
     pair = max(
-        combinations(names, 2), key=lambda two: (val[two[0]].predicted != val[two[1]].predicted).sum()
+        combinations(names, 2),
+        key=lambda two: (val[two[0]].predicted != val[two[1]].predicted).sum(),
     )
     first, second = (val[name] for name in pair)
     differ = proportion(first.predicted != second.predicted)

@@ -22,6 +22,9 @@ def check(patient: Patient) -> Finding | None:
         return None
     if log.temperature is None:
         raise LackingError("a 'temperature' column in the log")
+    taught = set(log.recipe.teachers if log.recipe else ()) & set(patient.evidence.teachers)
+    if taught and patient.teacher not in taught:
+        raise LackingError(f"the run's own teacher, {min(taught)!r}, to be the chosen one")
     logits = torch.from_numpy(patient.lessons.logits)
     if log.recipe and log.recipe.standardise:
         logits = distributions.standardised(logits)
@@ -37,13 +40,17 @@ def check(patient: Patient) -> Finding | None:
         return None
     usual = experiments.suggested(patient, "soft-labels").but(temperature=used)
     if log.recipe:
-        usual = usual.but(standardise=log.recipe.standardise, soft_loss=log.recipe.soft_loss)
+        usual = usual.but(standardise=log.recipe.standardise)
     recipe = usual.but(temperature=suggested)
-    effect = "uniform, and its first guess is lost" if is_hot else "one-hot, like the true labels"
+    effect = (
+        "uniform, and the teacher's first guess is faint"
+        if is_hot
+        else "one-hot, like the true labels"
+    )
     return Finding(
         cause="temperature",
         severity=patient.severity_of_habit,
-        summary=f"At T = {used:g}, as in {log.name}, the teacher's soft labels are nearly {effect}.",
+        summary=f"At T = {used:g}, as in {log.name}, the soft labels are nearly {effect}.",
         evidence=grounds(
             {f"entropy at T = {one:g}, of the most": resampled(evenness[one]) for one in evenness},
             exhibits=patient.missed(),

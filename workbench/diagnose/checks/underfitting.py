@@ -76,7 +76,11 @@ def check(patient: Patient) -> list[Finding]:
 def _head_slack(patient: Patient) -> Estimate | None:
     """What a head that is fitted to the frozen features gains, by cross-validation."""
     features, training = patient.vitals.features, patient.student_in_training
-    if features is None or len(training) < 8 * len(set(training.labels)) or not features.std(0).any():
+    if (
+        features is None
+        or len(training) < 8 * len(set(training.labels))
+        or not features.std(0).any()
+    ):
         return None
     centred = features - features.mean(0)
     directions = np.linalg.svd(centred, full_matrices=False)[2][: len(training) // 8]

@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 
 from workbench.diagnose import experiments
-from workbench.diagnose.finding import Finding, FixTest, LackingError, grounds, severity_of_remainder
+from workbench.diagnose.finding import (
+    Finding,
+    FixTest,
+    LackingError,
+    grounds,
+    severity_of_remainder,
+)
 from workbench.diagnose.patient import Patient
 from workbench.distill.recipe import Recipe
 
@@ -32,7 +38,6 @@ def check(patient: Patient) -> Finding | None:
         raise LackingError(f"{FEWEST_ROWS} or more rows of 'loss' in the log")
     else:
         climbs, spikes = _upsets(finite)
-        print("SIG climb", climbs.max(), "spike", spikes.max())
         numbers["highest climb, ÷ the lowest loss before"] = climbs.max()
         numbers["tallest spike, ÷ the loss around it"] = spikes.max()
         if climbs.max() >= (HARMFUL_CLIMB if severity_of_remainder(patient.gap) else CLIMB):
@@ -65,7 +70,8 @@ def _upsets(losses: pd.Series) -> tuple[pd.Series, pd.Series]:
     smooth = lifted.rolling(window).median()
     # The first loss is of the untouched student, but of one batch only.
     lowest = smooth.cummin().clip(upper=lifted.iloc[0] * np.exp(2 * noise))
-    spikes = (lifted / around).where(np.log(lifted / around) > 6 * noise, 1.0)
+    spikes = lifted / around
+    spikes = spikes.where((np.log(spikes) > 6 * noise) & (lifted.diff() > 0), 1.0)
     return (smooth / lowest).fillna(1.0), spikes
 
 

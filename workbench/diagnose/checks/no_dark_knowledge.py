@@ -37,8 +37,9 @@ def check(patient: Patient) -> Finding | None:
         numbers["spread of the other logits ÷ the first's lead"] = resampled(relief, np.median)
         # With more classes the first guess needs a longer lead, whatever the others do.
         scaled = resampled(relief, np.median).high * max(1.0, math.log10(count))
-        is_flat = bool(scaled < FLAT and np.median(spread) < FAINT) or (
-            scaled < CAPPED and calibrating < UNDERCONFIDENT
+        is_capped = calibrating < UNDERCONFIDENT and np.quantile(plain, 0.1) > MEMORISED
+        is_flat = bool(
+            scaled < CAPPED if is_capped else scaled < FLAT and np.median(spread) < FAINT
         )
     severity: Severity = "moderate"
     if np.median(softened) < SATURATED:

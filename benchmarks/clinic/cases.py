@@ -1,6 +1,6 @@
 """Which faults are planted where. Thresholds were set on TUNING, and REPORTED is only scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.demo.plants import HEALTHY, PLANTS
 
@@ -59,7 +59,11 @@ TUNING = [
 ]  # fmt: skip
 REPORTED = [
     *_each_cause("scenes-residual", True, 1),
-    *_each_cause("scenes-residual", False, 2),
+    *(
+        # Scenes are coloured at random, so swapping their channels would be no fault.
+        replace(case, variety=0) if "preprocessing" in case.faults else case
+        for case in _each_cause("scenes-residual", False, 2)
+    ),
     *_on_photos(),
     *_healthy("scenes-residual"),
     *_healthy("beans-vit", (0, 2)),

@@ -49,11 +49,16 @@ def test_see_why_choose_train_and_see_what_changed(server, page):
     notebook.open_tab("Overview", READY["Overview"])
     before = percent(tile(notebook, "Student's accuracy"))
     assert before < 35 < 89 < percent(tile(notebook, "Teacher's accuracy"))
-    expect(notebook.chart(0).locator(".scatterlayer .point")).to_have_count(20)
+    expect(notebook.find(".wb-finding b")).to_have_text(["1. shortcut", "2. overfitting"])
+    expect(notebook.find(".wb-exhibits img")).to_have_count(6)
+    expect(notebook.chart(0).locator(".barlayer .point")).to_have_count(4)
+    expect(notebook.chart(1).locator(".scatterlayer .point")).to_have_count(20)
     assert_fits(notebook)
-    teacher = notebook.traces(0)[1]
-    notebook.click_chart(0, teacher["x"][2], 2)
-    expect(notebook.find("figcaption > b")).to_have_text([teacher["customdata"][2]] * 6)
+    teacher = notebook.traces(1)[1]
+    notebook.click_chart(1, teacher["x"][2], 2)
+    expect(notebook.find(".wb-thumbnails figcaption > b")).to_have_text(
+        [teacher["customdata"][2]] * 6
+    )
 
     notebook.press("See their heatmaps")
     expect(notebook.find(".wb-case > :first-child b")).to_have_text([teacher["customdata"][2]] * 4)

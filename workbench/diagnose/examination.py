@@ -74,7 +74,7 @@ def stepwise(evidence: Evidence, teacher: str, runs: Path, history: History) -> 
         queue, passed = list(SET_UP), list[str]()
         while queue:
             cause = queue.pop(0)
-            is_worthwhile = name == STUDENT or cause == "class-order" or _is_ailing(patient)
+            is_worthwhile = cause == "class-order" or _is_ailing(patient, name)
             new = attempt([cause], partial(SET_UP[cause], patient, name)) if is_worthwhile else []
             if not (new and new[0].repaired):
                 passed.append(cause)
@@ -89,10 +89,10 @@ def stepwise(evidence: Evidence, teacher: str, runs: Path, history: History) -> 
         yield so_far(check.causes)
 
 
-def _is_ailing(patient: Patient) -> bool:
-    """A teacher is costly to try things on, so a sound one is spared."""
-    error = 1 - patient.val[patient.teacher].correct.mean()
-    return error > patient.tolerable_error or patient.gap.high < 0
+def _is_ailing(patient: Patient, name: str) -> bool:
+    """Interventions cost passes, so a model that does well and doesn't trail is spared them."""
+    trails = patient.gap.value > 0 if name == STUDENT else patient.gap.high < 0
+    return trails or 1 - patient.val[name].correct.mean() > patient.tolerable_error
 
 
 def ranked(found: Sequence[Finding], gap: Estimate) -> list[Finding]:

@@ -23,8 +23,8 @@ def check(patient: Patient) -> Finding | None:
     validation = patient.val[STUDENT]
     seen = patient.student_in_training if patient.has_training else validation
     drop = difference(seen.correct, validation.correct)
-    fails_outside = severity_of(drop) is not None
-    found = _patch(patient, seen[:DONORS], fails_outside)
+    fails_outside = severity_of(drop) is not None and patient.gap.value > 0
+    found = _patch(patient, seen[: DONORS if fails_outside else DONORS // 2], fails_outside)
     if not found and fails_outside:
         found = _look(patient, seen, validation)
     if not found:

@@ -77,3 +77,10 @@ def command(monkeypatch, capsys):
         return ending.value.code or capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def no_check_fails(caplog):
+    """A diagnosis outlives a check that crashes, which a test must not."""
+    yield
+    assert [one.message for one in caplog.get_records("call") if "The check" in one.message] == []

@@ -11,6 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
+from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import nn
@@ -79,7 +80,7 @@ def test_classes_are_matched_as_by_trying_every_order(pairs):
         return (np.array(order)[labels] == answers).sum() + 0.6 * (order == np.arange(4)).sum()
 
     found = _matching(Answers([None] * len(labels), labels, np.eye(4)[answers]))
-    assert score(found) == pytest.approx(max(map(score, permutations(range(4)))))
+    assert score(found) == pytest.approx(max(map(score, permutations(range(4)))), abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,7 @@ def test_a_further_domain_is_checked_without_training_images(many, networks, tmp
     diagnosis = study.diagnose()
     (found,) = diagnosis.findings
     assert "night images look unlike the validation images, with less" in found.summary
-    assert found.test().verdict == "confirmed"
+    assert (found.explains, found.test().verdict) == (None, "confirmed")
     assert "trained on" in diagnosis.unchecked["overfitting"]
 
 
@@ -211,3 +212,39 @@ def test_networks_that_know_nothing_get_no_invented_set_up_fault(classes, studen
     diagnosis = wb.Study(parts, Net(classes=classes), student(classes), sample_size=64).diagnose()
     assert diagnosis.findings[0].cause == "weak-teacher"
     assert {one.cause for one in diagnosis.findings} <= {"weak-teacher", "no-dark-knowledge"}
+
+
+def test_two_hundred_poorly_told_classes_are_matched_as_by_the_dense_solver():
+    draw = np.random.default_rng(0)
+    labels = np.arange(400) % 200
+    answers = np.where(draw.random(400) < 0.3, labels, draw.integers(0, 200, 400))
+    votes = 0.6 * np.eye(200)
+    np.add.at(votes, (labels, answers), 1)
+    found = _matching(Answers([None] * 400, labels, np.eye(200)[answers]))
+    best = votes[linear_sum_assignment(votes, maximize=True)].sum()
+    assert votes[np.arange(200), found].sum() == pytest.approx(best, rel=0.02)
+
+
+class OneSize(Net):
+    def forward(self, images):
+        grid = self.third(self.second(self.first(images)))
+        return self.head(grid.reshape(-1, 24, 64).mean(2))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mistake", "remedy"),
+    [(OneSize, {"mean": 0, "std": 1}, "mean=0.5, std=0.25"), (Net, {"size": 64}, "size=32")],
+)
+def test_the_preprocessing_of_training_is_recovered(many, networks, kind, mistake, remedy):
+    network = kind(12)
+    network.load_state_dict(networks["big"].state_dict())
+    study = study_of(many, model(network, **mistake), model(networks["big"]))
+    assert f"Load it with {remedy}," in finding(study, "preprocessing").remedy
+
+
+def test_a_leaking_test_split_is_found_and_cannot_be_rescored(many, networks):
+    sound = model(networks["big"])
+    data = {"train": many / "train", "val": many / "val", "test": many / "train"}
+    found = finding(study_of(data, sound, sound), "leakage")
+    assert found.summary.startswith("90 of the 90 test images")
+    assert found.test().verdict == "inconclusive" and "It needs held-out" in found.tested.summary

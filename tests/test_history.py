@@ -49,6 +49,10 @@ def test_the_hints_weight_is_recovered_from_the_total(weight):
     ("log", "found"),
     [
         (table(), set()),
+        (table().assign(feature_dim=512, teacher_ce=0.2, kd_alpha=0.9).drop(columns="loss"), set()),
+        (table()[["step", "hint_loss"]], set()),
+        (table().astype(object).assign(hint_loss=["nan"] * 5 + [*table()["hint_loss"][5:]]), set()),
+        (table().assign(hint_loss=table()["kd_loss"], loss=3 * table()["kd_loss"]), set()),
         (table(40), {"hint-dominates"}),
         (table(1e-4), {"hint-inactive"}),
         (table().drop(columns="loss").assign(hint_loss=2.0), {"hint-inactive"}),
@@ -118,6 +122,8 @@ def test_an_unclear_log_is_refused(study, text, message):
 def test_a_missing_history_is_refused(study):
     with pytest.raises(wb.WorkbenchError, match="no run or log"):
         study.diagnose(history="nowhere.csv")
+    with pytest.raises(wb.WorkbenchError, match="DataFrame is not a history"):
+        study.diagnose(history=table())
 
 
 @given(st.integers(6, 3000), st.floats(0, 0.3), st.floats(0.001, 1), st.floats(1e-3, 1e3))

@@ -277,7 +277,8 @@ class Study:
     ) -> Iterator[Diagnosis]:
         """The same, as it stands after each check."""
         chosen = self.evidence.teacher(teacher)
-        return examination.stepwise(self.evidence, chosen, self.runs, history or self._history)
+        source = examination.located(history) or self._history
+        return examination.stepwise(self.evidence, chosen, self.runs, source)
 
     # Choosing hints
 

@@ -203,7 +203,8 @@ def test_hostile_names_errors_and_the_start_panel(server, page, tmp_path):
     expect(notebook.find(".wb-inputs img")).to_have_count(10)
     expect(notebook.find(".wb-cards").last).to_contain_text("gone.png: the file is missing")
     notebook.press("Open the study")
-    expect(notebook.chart(1).locator(".ytick")).to_have_count(3)
-    assert {"10", "<b>$x$ 猫</b>"} < set(notebook.chart(1).locator(".ytick").all_text_contents())
+    confusion = notebook.find(".js-plotly-plot:has(.heatmaplayer)")
+    expect(confusion.locator(".ytick")).to_have_count(3)
+    assert {"10", "<b>$x$ 猫</b>"} < set(confusion.locator(".ytick").all_text_contents())
     expect(notebook.find(".wb-warning")).to_have_text("1 skipped")
     assert page.evaluate("window.hacked") is None

@@ -21,9 +21,12 @@ NAMES = {
     "epoch": {"epoch", "epochs"},
     "temperature": {"t", "temp", "temperature", "tau"},
 }
-IGNORED = {"val", "valid", "validation", "eval", "test", "acc", "accuracy", "lr", "grad", "time"}
+IGNORED = {
+    "val", "valid", "validation", "eval", "test", "teacher", "acc", "accuracy", "lr",
+    "grad", "time",
+}  # fmt: skip
 FILLERS = {"train", "training", "loss", "total", "step", "epoch", "avg", "mean", "batch"}
-WEIGHTS = {"weight", "w", "lambda", "coef"}
+WEIGHTS = {"weight", "w", "lambda", "coef", "alpha", "beta", "gamma"}
 EXACT = 0.05
 """Weights fitted to the total are believed if they reproduce it to within this share."""
 
@@ -38,7 +41,9 @@ def read_log(file: Path) -> Log:
     table = _in_order(file, table)
     hints = [role for name, role in roles.items() if _role(name) == "hint"]
     terms = [name for name in ("task", "soft", *hints) if name in table]
-    losses = table[[*["total"] * ("total" in table), *terms]].dropna(how="all")
+    # A total whose weights move is no measure of progress.
+    is_steady = not terms or (table.filter(like=" weight").nunique() < 2).all()
+    losses = table[[*["total"] * bool("total" in table and is_steady), *terms]].dropna(how="all")
     if losses.empty:
         raise WorkbenchError(f"{file.name!r} has a header but no losses; give the whole log.")
     temperature = table["temperature"].median() if "temperature" in table else np.nan
@@ -59,7 +64,10 @@ def _role(column: str) -> str | None:
     if role := next((role for role, names in NAMES.items() if plain in names), None):
         return role
     if term := next((role for role, known in WORDS.items() if known & set(words)), None):
-        return f"{term} weight" if WEIGHTS & set(words) else term
+        if WEIGHTS & set(words):
+            return f"{term} weight"
+        is_loss = "loss" in words or set(words) <= FILLERS.union(*WORDS.values(), {"entropy"})
+        return term if is_loss else None
     return "total" if {"loss", "total"} & set(words) and set(words) <= FILLERS else None
 
 
@@ -141,9 +149,17 @@ def _weights(rows: pd.DataFrame, terms: list[str], hints: list[str]) -> np.ndarr
         columns = [f"{'hint' if name in hints else name} weight" for name in terms]
         return rows.reindex(columns=columns).ffill().bfill().fillna(1.0).to_numpy()
     rows = rows[rows["total"] > 0]
+    shares = rows[terms].div(rows["total"], axis=0).to_numpy()
+    if len(rows) and np.allclose(shares.sum(1), 1, atol=1e-3):
+        return np.ones(len(terms))
     if len(rows) > len(terms):
-        shares = rows[terms].div(rows["total"], axis=0).to_numpy()
         weights, residual = nnls(shares, np.ones(len(rows)))
-        if residual < EXACT * len(rows) ** 0.5:
+        misfit = residual / len(rows) ** 0.5
+        # Terms that move together can trade weight, and then none of them is known.
+        scaled = shares[:, shares.any(0)] / np.abs(shares).mean(0)[shares.any(0)]
+        doubt = max(misfit, 1e-4) / np.linalg.svd(scaled, compute_uv=False).min(initial=1).clip(
+            1e-12
+        )
+        if misfit < EXACT and doubt < 2 * EXACT:
             return weights
     return np.full(len(terms), np.nan)

@@ -1,5 +1,6 @@
 """Making the checks in order, and ranking what they find."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from workbench.diagnose.finding import Finding, LackingError
 from workbench.diagnose.log import Log, log_of_run, run_that_made
 from workbench.diagnose.patient import FEWEST_IMAGES, Patient
 from workbench.distill.run import Run, load_run
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, first_line
 from workbench.files import PathLike
 from workbench.formulas.intervals import Estimate
 from workbench.measure.evidence import Evidence
@@ -37,14 +38,16 @@ def located(history: History) -> Run | Path | None:
     return load_run(path) if path.is_dir() else path
 
 
-def _log(evidence: Evidence, runs: Path, history: History) -> Log | None:
-    source = located(history) or run_that_made(evidence, runs)
+def _log(evidence: Evidence, runs: Path, history: Run | Path | None) -> Log | None:
+    source = history or run_that_made(evidence, runs)
     if source is None:
         return None
     return log_of_run(source) if isinstance(source, Run) else read_log(source)
 
 
-def stepwise(evidence: Evidence, teacher: str, runs: Path, history: History) -> Iterator[Diagnosis]:
+def stepwise(
+    evidence: Evidence, teacher: str, runs: Path, history: Run | Path | None
+) -> Iterator[Diagnosis]:
     patient = Patient.of(evidence, teacher, runs, _log(evidence, runs, history))
     if len(evidence.samples) < FEWEST_IMAGES:
         needs = f"{FEWEST_IMAGES} or more validation images"
@@ -61,9 +64,12 @@ def stepwise(evidence: Evidence, teacher: str, runs: Path, history: History) -> 
     def attempt(causes: Sequence[str], check: Callable[[], Result]) -> list[Finding]:
         try:
             result = check() or []
-        except WorkbenchError as error:
-            needs = str(error) if isinstance(error, LackingError) else f"this put right: {error}"
-            unchecked.update(dict.fromkeys(causes, needs.rstrip(".")))
+        except LackingError as error:
+            unchecked.update(dict.fromkeys(causes, str(error)))
+            return []
+        except Exception as error:  # an odd network must not cost the other findings
+            logging.getLogger("workbench").exception("The check for %s failed", causes[0])
+            unchecked.update(dict.fromkeys(causes, f"this put right: {first_line(error)}"))
             return []
         found.extend(new := [result] if isinstance(result, Finding) else list(result))
         return new
@@ -98,16 +104,20 @@ def _is_ailing(patient: Patient, name: str) -> bool:
 def ranked(found: Sequence[Finding], gap: Estimate) -> list[Finding]:
     """By severity, then by cost; and each symptom after every cause."""
 
-    def importance(finding: Finding) -> tuple[bool, int, float]:
-        level = ("note", "moderate", "serious").index(finding.severity)
-        weight = finding.cost.value if finding.cost else 0.1 * level
-        weight /= 2 if finding.cause in REMAINDERS else 1
-        return finding.symptom_of is not None, -level, -weight
+    def level(finding: Finding) -> int:
+        return ("note", "moderate", "serious").index(finding.severity)
 
-    causes = [one.cause for one in sorted(found, key=importance) if one.severity != "note"]
+    def importance(finding: Finding) -> tuple[bool, int, float]:
+        weight = finding.cost.value if finding.cost else 0.1 * level(finding)
+        weight /= 2 if finding.cause in REMAINDERS else 1
+        return finding.symptom_of is not None, -level(finding), -weight
+
+    order = sorted(found, key=importance)
     for finding in found:
-        sources = SYMPTOM_OF.get(finding.cause, ())
-        finding.symptom_of = next((cause for cause in causes if cause in sources), None)
-        if finding.cost and gap.low > 0:
+        # A measured fault of its own kind yields only to a cause that is as grave.
+        least = level(finding) if finding.cost and finding.cause not in REMAINDERS else 1
+        sources = (one for one in order if one.cause in SYMPTOM_OF.get(finding.cause, ()))
+        finding.symptom_of = next((one.cause for one in sources if level(one) >= least), None)
+        if finding.cost and finding.is_on_validation and gap.low > 0:
             finding.explains = min(1.0, finding.cost.value / gap.value)
     return sorted(found, key=importance)

@@ -68,6 +68,8 @@ def trained(
         patient.evidence,
         patient.models | ({student.name: student} if student else {}),
     )
+    if len(evidence.data.train) < 2:
+        patient.require_training()
     repaired = Evidence(
         data or evidence.data, models, evidence.seed, evidence.sample_size, evidence.cache,
         evidence.pictures,
@@ -100,7 +102,3 @@ def beside_control(patient: Patient, recipe: Recipe) -> FixTest:
 def beside_recipe(patient: Patient, fixed: Recipe, plain: Recipe) -> FixTest:
     sides = ("Distilled with the fix", "the same run without")
     return between(trained(patient, fixed), trained(patient, plain), sides)
-
-
-def untestable(needs: str) -> FixTest:
-    return FixTest("inconclusive", f"It can't be tried with what the study has. It needs {needs}")

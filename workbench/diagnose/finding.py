@@ -26,7 +26,7 @@ LINE = 100
 
 
 class LackingError(WorkbenchError):
-    """A check can't be made. The message says what it needs."""
+    """A check or a test can't be made. The message says what it needs."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,8 @@ class Finding:
     """The student's accuracy that it may account for; None where only a run can tell."""
     explains: float | None = None
     """That as a share of the gap to the teacher, at most 1; None without a clear gap."""
+    is_on_validation: bool = True
+    """False for a cost on a further domain, which is no part of the gap."""
     needs: str | None = None
     """What the remedy needs from the user."""
     rival: str | None = None
@@ -129,7 +131,10 @@ class Finding:
 
     def test(self) -> FixTest:
         """Try the remedy on a copy, or in a short run beside its control, and wait for it."""
-        self.tested = self.experiment()
+        try:
+            self.tested = self.experiment()
+        except LackingError as error:
+            self.tested = FixTest("inconclusive", f"It can't be tried here. It needs {error}.")
         return self.tested
 
     @property

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from workbench.data.samples import Sample
+from workbench.errors import WorkbenchError
 from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.head_fitting import head_paths
@@ -59,19 +60,23 @@ def with_fresh_statistics(
         return _copy(classifier, evidence.measure("statistics", classifier, samples, estimate))
 
 
-def with_offsets(classifier: Classifier, offsets: np.ndarray) -> Classifier:
-    """Each class's logit raised by so much, in the head's bias."""
-    changed = {}
-    for path in head_paths(classifier):
-        head = linear_layers(classifier.network)[path]
-        if head.bias is not None:
-            bias = head.bias.detach().cpu().numpy().copy()
-            outputs = list(classifier.model.spec.outputs or range(len(offsets)))
-            if len(bias) == 1:  # one output is the difference of two logits
-                bias += (offsets[1] - offsets[0]) * (outputs[1] - outputs[0])
-            else:
-                bias[outputs] += offsets
-            changed[f"{path}.bias"] = bias
+def with_offsets(classifier: Classifier, offsets: np.ndarray) -> Classifier | None:
+    """Each class's logit raised by so much; None unless it ends in a linear layer with a bias."""
+    try:
+        biases = {
+            path: linear_layers(classifier.network)[path].bias for path in head_paths(classifier)
+        }
+    except WorkbenchError:
+        return None
+    outputs, changed = list(classifier.model.spec.outputs or range(len(offsets))), {}
+    for path, bias in biases.items():
+        if bias is None:
+            return None
+        values = changed[f"{path}.bias"] = bias.detach().cpu().numpy().copy()
+        if len(values) == 1:  # one output is the difference of two logits
+            values += (offsets[1] - offsets[0]) * (outputs[1] - outputs[0])
+        else:
+            values[outputs] += offsets
     return _copy(classifier, changed)
 
 

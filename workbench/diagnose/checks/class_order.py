@@ -86,6 +86,7 @@ def _matching(answers: Answers) -> np.ndarray:
     # Each answer's mirror image is allowed too, for a swap with a class that validation lacks.
     rows = np.concatenate([answers.labels, own, answers.predicted])
     columns = np.concatenate([answers.predicted, own, answers.labels])
-    votes = np.repeat([1.0, 0.6, 1e-6], [len(answers), count, len(answers)])
+    # Whole numbers, because on fractions SciPy's solver can cycle for ever.
+    votes = np.repeat([1000, 600, 1], [len(answers), count, len(answers)])
     graph = csr_array((votes, (rows.astype(np.int32), columns.astype(np.int32))), (count, count))
     return min_weight_full_bipartite_matching(graph, maximize=True)[1]

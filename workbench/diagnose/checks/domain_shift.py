@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.data.samples import Sample
 from workbench.diagnose import experiments
-from workbench.diagnose.finding import Finding, FixTest, grounds, severity_of
+from workbench.diagnose.finding import Finding, FixTest, LackingError, grounds, severity_of
 from workbench.diagnose.patient import FEWEST_IMAGES, LOOKED_AT, Answers, Patient
 from workbench.formulas.intervals import difference, proportion
 from workbench.formulas.probes import cross_validated
@@ -78,6 +78,7 @@ def _compare(
         ),
         needs=needs,
         cost=drop,
+        is_on_validation=source == "training",
         experiment=partial(_adapt, patient, away, target, needs),
     )
 
@@ -94,7 +95,7 @@ def _of_equal_classes(home: Answers, away: Answers) -> np.ndarray:
 def _adapt(patient: Patient, away: Answers, target: str, needs: str) -> FixTest:
     student = patient.models[STUDENT]
     if not batch_norms(student.network):
-        return experiments.untestable(needs)
+        raise LackingError(needs.rstrip("."))
     count = min(128, len(away) // 3)
     adapted = with_fresh_statistics(patient.evidence, student, away.samples[:count])
     return experiments.on_a_copy(patient, adapted, (away.samples[count:], f"other {target} images"))

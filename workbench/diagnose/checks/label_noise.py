@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from workbench.diagnose import experiments
-from workbench.diagnose.finding import Finding, FixTest, grounds
+from workbench.diagnose.finding import Finding, FixTest, LackingError, grounds
 from workbench.diagnose.patient import Answers, Patient
 from workbench.formulas.intervals import Estimate, difference, proportion
 from workbench.names import STUDENT
@@ -49,11 +49,7 @@ def check(patient: Patient) -> Finding | None:
             "labels teach those images."
         ),
         needs=needs if is_val_noisy else None,
-        experiment=(
-            partial(_without_suspects, patient)
-            if is_train_noisy
-            else partial(experiments.untestable, needs)
-        ),
+        experiment=partial(_without_suspects, patient, None if is_train_noisy else needs),
     )
 
 
@@ -78,16 +74,16 @@ def _surest(answers: Answers) -> np.ndarray:
     return np.argsort(-answers.margins, kind="stable")[: max(1, round(SUREST * len(answers)))]
 
 
-def _without_suspects(patient: Patient) -> FixTest:
+def _without_suspects(patient: Patient, lacking: str | None) -> FixTest:
     """Both sides learn from the labels alone, since soft labels would hide the difference."""
+    if lacking:
+        raise LackingError(lacking.rstrip("."))
     data = patient.evidence.data
     labelled = [sample for sample in data.train if sample.label is not None]
     answers = patient.answers(patient.models[patient.teacher], labelled)
     trusted = answers.on_label > 0.2 * answers.soft().max(1)
-    train = tuple(
-        sample if is_trusted else replace(sample, label=None)
-        for sample, is_trusted in zip(labelled, trusted, strict=True)
-    )
+    suspects = {id(one) for one, is_kept in zip(labelled, trusted, strict=True) if not is_kept}
+    train = tuple(replace(one, label=None) if id(one) in suspects else one for one in data.train)
     recipe = experiments.suggested(patient, "soft-labels").but(soft_weight=0, task_weight=1)
     cleaned = experiments.trained(patient, recipe, replace(data, train=train))
     sides = (f"Trained without {(~trusted).sum():,} suspect labels", "with them")

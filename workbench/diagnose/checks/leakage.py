@@ -1,5 +1,6 @@
-"""Are validation images in training too? Then the score flatters the student."""
+"""Are held-out images in training too? Then the score flatters the student."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +10,7 @@ from workbench.data.copies import families
 from workbench.data.decoding import SKETCH_SIDE
 from workbench.data.samples import Sample
 from workbench.diagnose import experiments
-from workbench.diagnose.finding import Exhibit, Finding, FixTest, grounds
+from workbench.diagnose.finding import Exhibit, Finding, FixTest, LackingError, grounds
 from workbench.diagnose.patient import Patient
 from workbench.formulas.intervals import difference, proportion
 from workbench.names import STUDENT
@@ -19,43 +20,52 @@ SOME, MANY = 0.02, 0.1
 
 def check(patient: Patient) -> Finding | None:
     patient.require_training()
-    train, val = patient.evidence.data.train, patient.evidence.samples
-    family = families([*train, *val, *map(_mirrored, val)], by_group=True)
-    original = dict(zip(family[: len(train)].tolist(), train, strict=True))
-    twins = [
-        original.get(plain) or original.get(mirrored)
-        for plain, mirrored in family[len(train) :].reshape(2, -1).T.tolist()
-    ]
-    leaked = np.array([twin is not None for twin in twins])
+    data = patient.evidence.data
+    splits = {"validation": data.val, "test": data.test}
+    twins = _twins(data.train, data.val + data.test)
+    by_split = {"validation": twins[: len(data.val)], "test": twins[len(data.val) :]}
+    leaks = {name: np.array([bool(one) for one in part]) for name, part in by_split.items() if part}
+    name = max(leaks, key=lambda one: leaks[one].mean())
+    samples, leaked = splits[name], leaks[name]
     if leaked.mean() < SOME:
         return None
-    correct = patient.evidence.correct(STUDENT)
+    correct = (
+        patient.evidence.correct(STUDENT)
+        if name == "validation"
+        else patient.answers(patient.models[STUDENT], samples).correct
+    )
     shares = {
-        "validation images that leak": proportion(leaked),
+        f"{name} images that leak": proportion(leaked),
         "student on those": proportion(correct[leaked]),
     }
     if not leaked.all():
         shares["student on the others"] = proportion(correct[~leaked])
-    kin = "a copy, or an image of their group," if any(one.group for one in val) else "a copy"
+    kin = "a copy, or an image of their group," if any(one.group for one in samples) else "a copy"
+    pairs = zip(samples, by_split[name], strict=True)
     return Finding(
         cause="leakage",
         severity="serious" if leaked.mean() >= MANY else "moderate",
         summary=(
-            f"{leaked.sum():,} of the {len(val):,} validation images have {kin} in training, so "
-            "every score here may be too high."
+            f"{leaked.sum():,} of the {len(samples):,} {name} images have {kin} in training, so "
+            "scores on them may be too high."
         ),
         evidence=grounds(
-            shares,
-            exhibits=[
-                Exhibit(sample, f"like {twin.name}")
-                for sample, twin in zip(val, twins, strict=True)
-                if twin
-            ],
+            shares, exhibits=[Exhibit(one, f"like {twin.name}") for one, twin in pairs if twin]
         ),
-        remedy="Take them out of validation. Split before augmenting, and by patient or source.",
-        needs="validation images that are not in training." if leaked.all() else None,
+        remedy=f"Take them out of {name}. Split before augmenting, and by patient or source.",
+        needs=f"{name} images that are not in training." if leaked.all() else None,
         experiment=partial(_rescore, correct, leaked),
     )
+
+
+def _twins(train: Sequence[Sample], held_out: Sequence[Sample]) -> list[Sample | None]:
+    """For each held-out image, a training image that it copies or shares a group with."""
+    family = families([*train, *held_out, *map(_mirrored, held_out)], by_group=True)
+    original = dict(zip(family[: len(train)].tolist(), train, strict=True))
+    return [
+        original.get(plain) or original.get(mirrored)
+        for plain, mirrored in family[len(train) :].reshape(2, -1).T.tolist()
+    ]
 
 
 def _mirrored(sample: Sample) -> Sample:
@@ -65,10 +75,10 @@ def _mirrored(sample: Sample) -> Sample:
 
 def _rescore(correct: np.ndarray, leaked: np.ndarray) -> FixTest:
     if leaked.all():
-        return experiments.untestable("validation images that are not in training.")
+        raise LackingError("held-out images that are not in training")
     flattery = difference(correct[leaked], correct[~leaked])
     summary = (
-        f"Without the leaked images the student scores {correct[~leaked].mean():.1%}, not "
-        f"{correct.mean():.1%}. On them it does {experiments.in_points(flattery)} better."
+        f"On the leaked images the student scores {correct[leaked].mean():.1%}; without them it "
+        f"scores {correct[~leaked].mean():.1%}: {experiments.in_points(flattery)}."
     )
-    return FixTest(experiments.verdict_on(flattery), summary)
+    return FixTest(experiments.verdict_on(flattery), summary, flattery)

@@ -15,9 +15,11 @@ SATURATED = 0.05
 """The mass off its first guess at the usual temperature, for a typical image."""
 MEMORISED = 0.01
 """The mean mass off its first guess at T = 1."""
+HELD_DOWN = 0.02
+"""Smoothing leaves this much off the first guess even on the surest images."""
 FLAT, CAPPED = 0.11, 0.28
 """The spread of the other logits, as a share of the first guess's lead over their mean. Fine-tuning
-flattens them too, so the higher figure counts only where confidence is also held down."""
+flattens them too, so the higher figure counts only for an underconfident teacher."""
 FAINT = 0.6
 """That spread itself, in nats."""
 UNDERCONFIDENT, OVERCONFIDENT = 0.8, 1.7
@@ -37,9 +39,10 @@ def check(patient: Patient) -> Finding | None:
         numbers["spread of the other logits ÷ the first's lead"] = resampled(relief, np.median)
         # With more classes the first guess needs a longer lead, whatever the others do.
         scaled = resampled(relief, np.median).high * max(1.0, math.log10(count))
-        is_capped = calibrating < UNDERCONFIDENT and np.quantile(plain, 0.1) > MEMORISED
+        is_held_down = np.quantile(plain, 0.1) > HELD_DOWN
+        is_faint = scaled < FLAT and np.median(spread) < FAINT
         is_flat = bool(
-            scaled < CAPPED if is_capped else scaled < FLAT and np.median(spread) < FAINT
+            is_held_down and (is_faint or (scaled < CAPPED and calibrating < UNDERCONFIDENT))
         )
     severity: Severity = "moderate"
     if np.median(softened) < SATURATED:

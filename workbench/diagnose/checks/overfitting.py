@@ -18,9 +18,10 @@ def check(patient: Patient) -> Finding | None:
     cost = patient.within_gap(patient.gap - patient.gap_in_training)
     if not (severity := severity_of_remainder(cost)):
         return None
-    count = len(patient.evidence.data.train)
+    train = patient.evidence.data.train
+    count = sum(sample.label is not None for sample in train)
     usual = experiments.suggested(patient)
-    epochs = max(usual.epochs, min(50, FEWEST_STEPS * usual.batch_size // count))
+    epochs = max(usual.epochs, min(50, FEWEST_STEPS * usual.batch_size // len(train)))
     recipe = usual.but(epochs=epochs, smallest_crop=0.5, weight_decay=0.05)
     return Finding(
         cause="overfitting",

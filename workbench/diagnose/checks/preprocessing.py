@@ -30,7 +30,7 @@ ZOOMS = (0.5, 2 / 3, 1.5, 2.0)
 LARGEST_SIDE = 384
 FIRST_LOOK = 16
 PROMISING = 0.03
-"""The rise in the label's mean probability from which a change is taken further."""
+"""The rise in accuracy and in the label's probability from which a change is taken further."""
 
 
 def check(patient: Patient, name: str) -> Finding | None:
@@ -87,7 +87,7 @@ def most_discerning(patient: Patient, model: Classifier) -> Classifier:
 
 
 def _tried(patient: Patient, model: Classifier, change: Change, images: slice) -> Answers | None:
-    with suppress(RuntimeError, AssertionError, ValueError):  # it may take only one size
+    with suppress(Exception):  # a network of one size refuses others in its own way
         answers = patient.answers(_changed(model, change), patient.screening[images])
         return answers if np.isfinite(answers.logits).all() else None
     return None
@@ -98,16 +98,18 @@ def _best_change(patient: Patient, model: Classifier, made: Change) -> Change | 
 
     def seen(change: Change, images: slice) -> float:
         answers = _tried(patient, model, change, images)
-        return float(answers.on_label.mean() + answers.correct.mean()) / 2 if answers else 0.0
+        if not answers:
+            return 0.0
+        # At one scale, since too much contrast makes a network surer without making it right.
+        soft = answers.soft(answers.logits.std(1).mean() / 2 + 1e-9)
+        return float(soft[np.arange(len(soft)), answers.labels].mean() + answers.correct.mean()) / 2
 
     first, rest = slice(FIRST_LOOK), slice(FIRST_LOOK if len(patient.screening) > 24 else 0, None)
     glimpse = seen(made, first)
     base = glimpse + 2 * seen(made, rest)
-    if base > 3 * (1 - PROMISING):
-        return None
     options = [{**made, **one} for one in _changes(patient, model) if not one.keys() & made.keys()]
     looks = np.array([seen(one, first) for one in options])
-    # Too much contrast makes a network surer, so the usual settings, which come first, win ties.
+    # The likelier settings come first, and win ties.
     best = np.sort(np.argsort(-np.round(looks / PROMISING), kind="stable")[:3])
     totals = {
         place: looks[place] + 2 * seen(options[place], rest)
@@ -122,6 +124,10 @@ def _best_change(patient: Patient, model: Classifier, made: Change) -> Change | 
 
 def _changes(patient: Patient, model: Classifier) -> Iterator[Change]:
     own, others = model.preprocessing, [one.preprocessing for one in patient.models.values()]
+    zoomed = [tuple(round(zoom * side) for side in own.size) for zoom in ZOOMS]
+    for size in dict.fromkeys([*(one.size for one in others), *zoomed]):
+        if size != own.size and min(size) >= 16 and max(size) <= max(LARGEST_SIDE, *own.size):
+            yield {"size": size}
     pictures = [patient.evidence.pictures(sample) for sample in patient.screening]
     if not any(isinstance(one, Pixels) and one.normalised for one in pictures):
         pixels = _changed(model, {"mean": 0, "std": 1}).preprocessing(pictures)
@@ -136,10 +142,6 @@ def _changes(patient: Patient, model: Classifier) -> Iterator[Change]:
                 yield {"mean": tuple(np.ravel(mean).tolist()), "std": tuple(np.ravel(std).tolist())}
         if own.depth == 3:
             yield {"channels": "bgr" if own.channels == "rgb" else "rgb"}
-    sizes = [tuple(round(zoom * side) for side in own.size) for zoom in ZOOMS]
-    for size in dict.fromkeys([*sizes, *(one.size for one in others)]):
-        if size != own.size and min(size) >= 16 and max(size) <= max(LARGEST_SIDE, *own.size):
-            yield {"size": size}
 
 
 def _changed(model: Classifier, change: Change) -> Classifier:

@@ -66,8 +66,8 @@ def check(patient: Patient) -> Finding | None:
             exhibits=patient.worst(student, of_rare),
         ),
         remedy=(
-            "Take the logarithm of each class's training count off the head's bias; "
-            "finding.test().model is such a copy. Or sample the classes evenly in training."
+            "Take the logarithm of each class's training count off its logit, as in the head's "
+            "bias. Or sample the classes evenly in training."
         ),
         needs=f"for the rest, about {typical:,} training images of each of {names}.",
         cost=Estimate(share * harm.value, share * harm.low, share * harm.high),
@@ -86,4 +86,6 @@ def _test(patient: Patient, offsets: np.ndarray) -> FixTest:
     ]
     with patient.evidence.lock:
         fixed = with_offsets(patient.models[STUDENT], offsets)
+    if fixed is None:
+        raise LackingError("a student that ends in a linear layer with a bias")
     return experiments.on_a_copy(patient, fixed, (even, f"{kind}, at most {most:,} of a class"))

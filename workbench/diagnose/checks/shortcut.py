@@ -13,59 +13,65 @@ from workbench.measure.transplants import answers_after, decisive_patches, patch
 from workbench.names import STUDENT
 
 DONORS = 64
-DECIDES = 0.75
-"""A patch that takes the student's answer with it this often is suspect wherever it holds."""
 BETRAYS = 0.2
-"""Any cue is, if it tells the true class this much more often in training than in validation."""
+"""A cue is suspect if it tells the class this much more often in training than in validation."""
+DECIDES = 0.7
+"""Without training images, a patch is if it takes the student's answer with it this often."""
 
 
 def check(patient: Patient) -> Finding | None:
     validation = patient.val[STUDENT]
     seen = patient.student_in_training if patient.has_training else validation
-    drop = difference(seen.correct, validation.correct)
-    fails_outside = severity_of(drop) is not None and patient.gap.value > 0
-    found = _patch(patient, seen[: DONORS if fails_outside else DONORS // 2], fails_outside)
-    if not found and fails_outside:
+    cost = difference(seen.correct, validation.correct) if patient.has_training else patient.gap
+    # A cue that holds in validation too can't be told from a small object.
+    if not (severity := severity_of(cost)) or patient.gap.value <= 0:
+        return None
+    found = _patch(patient, seen[:DONORS])
+    if not found and patient.has_training:
         found = _look(patient, seen, validation)
     if not found:
         return None
-    cost, recipe = drop if patient.has_training else patient.gap, experiments.suggested(patient)
+    recipe = experiments.suggested(patient)
     return Finding(
         cause="shortcut",
-        severity=severity_of(cost) or "moderate",
+        severity=severity,
         summary=found[0],
         evidence=found[1],
         remedy=(
             "Distil it with an attention hint, which draws it to where the teacher looks. Better "
             "still, remove the cue from the training images, or vary it at random."
         ),
-        cost=cost if severity_of(cost) else None,
+        cost=cost,
         recipe=recipe,
         experiment=partial(experiments.beside_control, patient, recipe),
     )
 
 
-def _patch(patient: Patient, donors: Answers, fails_outside: bool) -> tuple[str, Grounds] | None:
+def _patch(patient: Patient, donors: Answers) -> tuple[str, Grounds] | None:
     """Move the patch that each answer rests on to an image of another class."""
     evidence, student = patient.evidence, patient.models[STUDENT]
     answers, others = _carried(patient, STUDENT, donors), patient.val[STUDENT][:DONORS]
     ours, in_training = answers == donors.predicted, answers == donors.labels
-    shares, needed = {}, DECIDES - 0.25 if ours.mean() >= DECIDES else None
-    if fails_outside and in_training.mean() >= BETRAYS:
+    shares = {}
+    if ours.mean() < (BETRAYS if patient.has_training else DECIDES):
+        return None
+    if patient.has_training:
         in_validation = _carried(patient, STUDENT, others) == others.labels
         betrayal = difference(in_training, in_validation)
-        if betrayal.low > 0 and betrayal.value >= max(BETRAYS, in_training.mean() / 2):
-            needed = BETRAYS + 0.05
-            shares["patch tells the class in training"] = proportion(in_training)
-            shares["patch tells the class in validation"] = proportion(in_validation)
-    if needed is None:
-        return None
+        # A cue that is random in validation is still right by chance.
+        expected = in_training.mean() * (1 - 1 / len(evidence.classes))
+        if betrayal.low <= 0 or betrayal.value < max(BETRAYS, 0.55 * expected):
+            return None
+        shares["patch tells the class in training"] = proportion(in_training)
+        shares["patch tells the class in validation"] = proportion(in_validation)
     theirs = _carried(patient, patient.teacher, donors) == donors.predicted
-    if ours.mean() - theirs.mean() < needed:
+    if ours.mean() - theirs.mean() < (0.25 if patient.has_training else 0.5):
         return None
     corners = decisive_patches(evidence, student, donors.samples)["corners"]
     others = patient.val[STUDENT][: 2 * DONORS]
     blanked = answers_after(evidence, student, student, others.samples) == others.labels
+    if not patient.has_training and blanked.mean() < others.correct.mean() + 0.03:
+        return None
     summary = (
         "The student goes by a small patch that the teacher ignores. When that sixteenth of the "
         f"picture is moved to an image of another class, its answer follows {ours.mean():.0%} of "

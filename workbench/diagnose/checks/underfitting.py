@@ -41,11 +41,11 @@ def check(patient: Patient) -> list[Finding]:
         patient.worst(training),
     )
     fact = f"The student gets only {training.correct.mean():.0%} of its own training images right"
-    lean = (
-        "A new head on its frozen features does better, so its training did not converge."
-        if has_slack
-        else f"A new head doesn't help, and it has {ours / theirs:.1%} of the teacher's parameters."
-    )
+    lean = f"It has {ours:,} parameters to the teacher's {theirs:,}."
+    if has_slack:
+        lean = "A new head on its frozen features does better, so its training did not converge."
+    elif slack:
+        lean += " A new head on its frozen features doesn't help."
     doubt = "Only more training can tell too small from undertrained; the test is that short run."
     recipe = experiments.suggested(patient)
     undertrained = Finding(

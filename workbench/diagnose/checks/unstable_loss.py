@@ -26,8 +26,8 @@ only if the student trails."""
 def check(patient: Patient) -> Finding | None:
     log = patient.log()
     column = next((name for name in ("total", "task", "soft") if name in log.losses), None)
-    losses = pd.Series() if column is None else log.losses[column].dropna()
-    broken = log.losses.index[np.isinf(log.losses).any(axis=1)]
+    losses = log.losses[column or log.losses.columns[0]].dropna()
+    broken = _broken(log.losses, losses)
     finite = losses[np.isfinite(losses)]
     place = log.losses.index.name
     numbers = {}
@@ -56,6 +56,22 @@ def check(patient: Patient) -> Finding | None:
         recipe=recipe,
         experiment=partial(_test, patient, recipe),
     )
+
+
+def _broken(table: pd.DataFrame, main: pd.Series) -> pd.Index:
+    """Where a loss stopped being finite for good, or the main one did so repeatedly.
+
+    Scripts write NaN for a term that has not begun, and mixed precision skips an odd step.
+    """
+    lapses = np.isinf(main) & np.isfinite(main).cummax()
+    if lapses.sum() >= max(3, 0.02 * len(main)):
+        return main.index[lapses]
+    for name, column in table.items():
+        logged = column.dropna()
+        to_the_end = np.isinf(logged)[::-1].cummin()[::-1]
+        if to_the_end.any() and (name == main.name or not to_the_end.all()):
+            return logged.index[to_the_end]
+    return main.index[:0]
 
 
 def _upsets(losses: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -57,11 +57,11 @@ def test_each_case_is_diagnosed_drawn_and_its_fix_tried(cause, brief_runs):
         fixed = study.with_student(result.model)
         assert fixed.gap().value < study.gap().value - 0.1
         assert cause == "rare-classes" or not fixed.diagnose().findings
-    elif cause not in ("leakage", "domain-shift"):
-        others = {"capacity": [], "undertrained": []}.get(cause, ["control", "start"])
-        ours = result.runs[0].hits("val").mean()
-        plain = [run.accuracy for run in result.runs[1:]] or [ours[arm] for arm in others]
-        assert not plain or pytest.approx(ours["student"] - result.gain.value) in plain
+    elif result.runs:
+        scores = [run.hits("val").mean() for run in result.runs]
+        ours, others = scores[0][["student", "control"]], scores[-1].drop("teacher")
+        assert np.isclose(np.subtract.outer(ours.values, others.values), result.gain.value).any()
+        assert result.model.classes == tuple(study.classes)
 
 
 def test_a_healthy_pair_gets_nothing_found_and_is_told_what_was_not_checked():

@@ -65,7 +65,7 @@ CHECKS = (
         ("capacity", "undertrained"), underfitting.check, ("dead-units", "label-noise", *BAD_HABITS)
     ),
     Check(("weak-teacher",), weak_teacher.check, ("domain-shift", "label-noise", "shortcut")),
-    Check(("logit-scale",), logit_scale.check, ("label-noise",)),
+    Check(("logit-scale",), logit_scale.check, ("label-noise", "weak-teacher")),
     Check(("no-dark-knowledge",), no_dark_knowledge.check, ("logit-scale", "weak-teacher")),
     Check(("teacher-conflict",), teacher_conflict.check, ("weak-teacher", "domain-shift")),
 )

@@ -18,13 +18,18 @@ FOLDS = 3
 def check(patient: Patient, name: str) -> Finding | None:
     model, chance = patient.models[name], 1 / len(patient.evidence.classes)
     found = _reordered(patient, name)
-    if found or patient.val[name].correct.mean() > chance + 0.15:
+    if patient.val[name].correct.mean() > chance + 0.15 or _gain(found) > 0.5:
         return found
     # Wrong inputs can hide a wrong order, which in turn hides them.
-    found = _reordered(patient.repaired(most_discerning(patient, model)), name)
-    if found and found.repaired:
-        found.repaired = model.variant(outputs=found.repaired.model.spec.outputs)
+    other = _reordered(patient.repaired(most_discerning(patient, model)), name)
+    if other and other.repaired and _gain(other) > max(0.2, _gain(found) + 0.05):
+        other.repaired = model.variant(outputs=other.repaired.model.spec.outputs)
+        return other
     return found
+
+
+def _gain(finding: Finding | None) -> float:
+    return finding.cost.value if finding and finding.cost else 0.0
 
 
 def _reordered(patient: Patient, name: str) -> Finding | None:
@@ -42,7 +47,8 @@ def _reordered(patient: Patient, name: str) -> Finding | None:
     local = paired_difference(hits[affected], answers.correct[affected])
     # With many classes, a swap of two costs the whole little, and those two everything.
     severity = severity_of(gain) or ("moderate" if local.low > 0.3 else None)
-    if severity is None:
+    # A model that leans to one class gains a little from a swap; a wrong order gains far more.
+    if severity is None or local.value < 0.25:
         return None
     model = patient.models[name]
     outputs = np.array(model.model.spec.outputs or range(len(classes)))

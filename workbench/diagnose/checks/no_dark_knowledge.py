@@ -17,10 +17,10 @@ MEMORISED = 0.01
 """The mean mass off its first guess at T = 1."""
 HELD_DOWN = 0.02
 """Smoothing leaves this much off the first guess even on the surest images."""
-FLAT, CAPPED = 0.11, 0.28
+FLAT, CAPPED = 0.15, 0.28
 """The spread of the other logits, as a share of the first guess's lead over their mean. Fine-tuning
 flattens them too, so the higher figure counts only for an underconfident teacher."""
-FAINT = 0.6
+FAINT = 0.5
 """That spread itself, in nats."""
 UNDERCONFIDENT, OVERCONFIDENT = 0.8, 1.7
 

@@ -5,9 +5,16 @@ from functools import partial
 import numpy as np
 
 from workbench.diagnose import experiments
-from workbench.diagnose.finding import Exhibit, Finding, Grounds, grounds, severity_of
+from workbench.diagnose.finding import (
+    Exhibit,
+    Finding,
+    Grounds,
+    grounds,
+    severity_of,
+    severity_of_remainder,
+)
 from workbench.diagnose.patient import LOOKED_AT, Answers, Patient
-from workbench.formulas.intervals import difference, paired_difference, proportion
+from workbench.formulas.intervals import Estimate, difference, paired_difference, proportion
 from workbench.formulas.probes import cross_validated, linear_answers
 from workbench.measure.transplants import answers_after, decisive_patches, patch_box
 from workbench.names import STUDENT
@@ -15,8 +22,8 @@ from workbench.names import STUDENT
 DONORS = 64
 BETRAYS = 0.2
 """A cue is suspect if it tells the class this much more often in training than in validation."""
-DECIDES = 0.7
-"""Without training images, a patch is if it takes the student's answer with it this often."""
+DECIDES, HELPS = 0.7, 0.03
+"""Without training images, a patch is if the answer follows it so often, and blanking so helps."""
 
 
 def check(patient: Patient) -> Finding | None:
@@ -48,30 +55,38 @@ def check(patient: Patient) -> Finding | None:
 
 
 def _patch(patient: Patient, donors: Answers) -> tuple[str, Grounds] | None:
-    """Move the patch that each answer rests on to an image of another class."""
-    evidence, student = patient.evidence, patient.models[STUDENT]
-    answers, others = _carried(patient, STUDENT, donors), patient.val[STUDENT][:DONORS]
+    """Move the patch that each answer rests on to an image of another class, and blank it."""
+    evidence, student, validation = patient.evidence, patient.models[STUDENT], patient.val[STUDENT]
+    answers = _carried(patient, STUDENT, donors)
     ours, in_training = answers == donors.predicted, answers == donors.labels
-    shares = {}
     if ours.mean() < (BETRAYS if patient.has_training else DECIDES):
         return None
+    shares, points, is_plain = {}, {}, True
     if patient.has_training:
+        others = validation[:DONORS]
         in_validation = _carried(patient, STUDENT, others) == others.labels
         betrayal = difference(in_training, in_validation)
         # A cue that is random in validation is still right by chance.
         expected = in_training.mean() * (1 - 1 / len(evidence.classes))
-        if betrayal.low <= 0 or betrayal.value < max(BETRAYS, 0.55 * expected):
+        is_plain = betrayal.low > 0 and betrayal.value >= max(BETRAYS, 0.55 * expected)
+        if not (is_plain or (betrayal.value >= BETRAYS / 2 and severity_of_remainder(patient.gap))):
             return None
         shares["patch tells the class in training"] = proportion(in_training)
         shares["patch tells the class in validation"] = proportion(in_validation)
     theirs = _carried(patient, patient.teacher, donors) == donors.predicted
-    if ours.mean() - theirs.mean() < (0.25 if patient.has_training else 0.5):
+    if not (is_plain and ours.mean() - theirs.mean() >= 0.25):
+        # A milder shortcut shows in that only the student misses the patch when it is gone.
+        lost = {
+            name: _blanking(patient, name, seen[: len(donors)])
+            for name, seen in ((STUDENT, donors), (patient.teacher, patient.lessons))
+        }
+        if lost[patient.teacher].value - lost[STUDENT].value < BETRAYS:
+            return None
+        points["blanking it in training"], points["the same for the teacher"] = lost.values()
+    points["blanking it on validation"] = recovered = _blanking(patient, STUDENT, validation[:128])
+    if not patient.has_training and recovered.value < HELPS:
         return None
     corners = decisive_patches(evidence, student, donors.samples)["corners"]
-    others = patient.val[STUDENT][: 2 * DONORS]
-    blanked = answers_after(evidence, student, student, others.samples) == others.labels
-    if not patient.has_training and blanked.mean() < others.correct.mean() + 0.03:
-        return None
     summary = (
         "The student goes by a small patch that the teacher ignores. When that sixteenth of the "
         f"picture is moved to an image of another class, its answer follows {ours.mean():.0%} of "
@@ -80,7 +95,7 @@ def _patch(patient: Patient, donors: Answers) -> tuple[str, Grounds] | None:
     return summary, grounds(
         {"student follows the patch": proportion(ours), "teacher follows it": proportion(theirs)}
         | shares,
-        {"recovered by blanking it": paired_difference(blanked, others.correct)},
+        points,
         exhibits=[
             Exhibit(
                 donors.samples[row],
@@ -90,6 +105,13 @@ def _patch(patient: Patient, donors: Answers) -> tuple[str, Grounds] | None:
             for row in np.flatnonzero(ours & ~theirs).tolist()
         ],
     )
+
+
+def _blanking(patient: Patient, name: str, answers: Answers) -> Estimate:
+    """What the model gains when the student's patch is blanked."""
+    model, student = patient.models[name], patient.models[STUDENT]
+    blanked = answers_after(patient.evidence, model, student, answers.samples)
+    return paired_difference(blanked == answers.labels, answers.correct)
 
 
 def _carried(patient: Patient, name: str, donors: Answers) -> np.ndarray:

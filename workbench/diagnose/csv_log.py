@@ -48,7 +48,7 @@ def read_log(file: Path) -> Log:
         raise WorkbenchError(f"{file.name!r} has a header but no losses; give the whole log.")
     temperature = table["temperature"].median() if "temperature" in table else np.nan
     return Log(
-        repr(file.name),
+        f"the log {file.name!r}",
         losses,
         _pulls(table.replace(np.inf, np.nan), terms, hints),
         "weighted loss",

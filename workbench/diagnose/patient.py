@@ -40,10 +40,12 @@ class Answers:
     samples: Sequence[Sample]
     labels: np.ndarray
     logits: np.ndarray
+    name: str = STUDENT
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Answers":
         places = np.arange(len(self.labels))[rows]
-        return Answers([self.samples[one] for one in places], self.labels[rows], self.logits[rows])
+        samples = [self.samples[one] for one in places]
+        return Answers(samples, self.labels[rows], self.logits[rows], self.name)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -89,7 +91,9 @@ class Patient:
     def of(cls, evidence: Evidence, teacher: str, runs: Path, history: Log | None) -> Self:
         evidence.surveys(*evidence.models)
         val = {
-            name: Answers(evidence.samples, evidence.labels, evidence.logits(name))[evidence.order]
+            name: Answers(evidence.samples, evidence.labels, evidence.logits(name), name)[
+                evidence.order
+            ]
             for name in evidence.models
         }
         return cls(evidence, teacher, runs, history, dict(evidence.models), val)
@@ -105,7 +109,7 @@ class Patient:
 
     def answers(self, classifier: Classifier, samples: Sequence[Sample]) -> Answers:
         logits = self.evidence.logits_on(classifier, samples)
-        return Answers(samples, self.evidence.data.label_indices(samples), logits)
+        return Answers(samples, self.evidence.data.label_indices(samples), logits, classifier.name)
 
     def on_validation(self, classifier: Classifier) -> Answers:
         return self.answers(classifier, self.val[STUDENT].samples[: self.evidence.sample_size])
@@ -195,8 +199,9 @@ class Patient:
     def worst(self, answers: Answers, among: np.ndarray | bool = True) -> list[Exhibit]:
         """Its surest mistakes."""
         wrong = np.flatnonzero(~answers.correct & among)
+        role, classes = STUDENT if answers.name == STUDENT else "teacher", self.evidence.classes
         return [
-            Exhibit(answers.samples[row], f"called {self.evidence.classes[answers.predicted[row]]}")
+            Exhibit(answers.samples[row], f"{role}: {classes[answers.predicted[row]]}")
             for row in wrong[np.argsort(-answers.margins[wrong], kind="stable")][:MOST_IMAGES]
         ]
 

@@ -90,4 +90,7 @@ def losses(table: pd.DataFrame) -> go.Figure:
         for name, values in thinned.set_index(table.index.name).items()
     ]
     scale = log_scale(y for trace in traces for y in trace["y"])
-    return figure(traces, axis(str(table.index.name)), axis("loss", **scale), 230, showlegend=True)
+    first, last = table.index.min(), table.index.max()
+    margin = 0.03 * (last - first) or 1
+    steps = axis(str(table.index.name), range=[first - margin, last + margin])
+    return figure(traces, steps, axis("loss", **scale), 230, showlegend=True)

@@ -70,7 +70,8 @@ def check(patient: Patient) -> list[Finding]:
         experiment=partial(_train_on, patient, cost, expects_gain=False),
     )
     first, second = (capacity, undertrained) if is_small else (undertrained, capacity)
-    return [first, replace(second, severity="note")]
+    also = f"This fits the same evidence as {first.cause}, if less well. One run tests both."
+    return [first, replace(second, severity="note", summary=also)]
 
 
 def _head_slack(patient: Patient) -> Estimate | None:

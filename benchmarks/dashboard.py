@@ -32,7 +32,9 @@ def visit(figures: dict[str, list[float]]) -> None:
         with timed("run the cell → Overview painted, imports included"):
             notebook.run(1)
             notebook.find(READY["Overview"]).wait_for()
-            notebook.chart(1).locator(".xtitle").wait_for()
+            notebook.find(".js-plotly-plot .heatmaplayer").wait_for()
+        with timed("from there → every finding"):
+            notebook.find("summary:has-text('could not be checked')").wait_for()
         for title, ready in list(READY.items())[1:]:
             with timed(f"first opening of {title}"):
                 notebook.open_tab(title, ready)

@@ -13,6 +13,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, serving(Path(home)) as server, browsing() as page:
         notebook = Notebook(page, server, "01-start-here.ipynb")
         notebook.run(1)
+        notebook.find("summary:has-text('could not be checked')").wait_for()
         notebook.open_tab("Heatmaps", READY["Heatmaps"])
         notebook.wait_until_idle()
         box = page.locator(".wb").first.bounding_box()

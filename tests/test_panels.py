@@ -62,9 +62,13 @@ def shown(panel):
     galleries = [
         cards.html
         for cards in within(panel.widget, Cards)
-        if "<img" in cards.html or "No image" in cards.html
+        if re.search("wb-gallery|wb-thumbnails", cards.html)
     ]
     return list(dict.fromkeys(map(int, re.findall(r'data-pick="(\d+)"', galleries[-1]))))
+
+
+def gallery(panel):
+    return next(one for one in drawn(panel) if "wb-gallery" in one)
 
 
 def banner(panel):
@@ -94,7 +98,7 @@ def test_each_panel_works_alone_and_its_python_reproduces_it(study, title):
     results = [eval(line, names) for line in lines if line.startswith("study.plot")]
     made = {getattr(one, "html", None) or one.to_json() for one in results}
     assert made == {one for one in drawn(panel) if one and "wb-chips" not in one}
-    for chart in within(panel.widget, Chart):
+    for chart in (one for one in within(panel.widget, Chart) if one.figure):
         layout = json.loads(chart.figure)["layout"]
         assert layout["xaxis"]["title"]["text"] and layout["yaxis"]["title"]["text"]
 
@@ -148,18 +152,18 @@ def test_heatmaps_are_sorted_filtered_and_paged(study):
     assert not study.evidence.correct("student")[shown(panel)].any()
     control(panel, "Student layer").value = "first"
     control(panel, "Evidence for").label = "square"
-    assert "first, 16×16" in drawn(panel)[-1]
-    assert drawn(panel)[-1].count("Evidence for <b>square") == 4
+    assert "first, 16×16" in gallery(panel)
+    assert gallery(panel).count("Evidence for <b>square") == 4
 
 
 def test_a_slider_never_runs_a_network(study, monkeypatch):
     heatmaps, soft = (opened(study, title).panels[title] for title in ("Heatmaps", "Soft labels"))
-    before = drawn(heatmaps)[-1], drawn(soft)[:3]
+    before = gallery(heatmaps), drawn(soft)[:3]
     monkeypatch.setattr(Classifier, "raw", lambda *_: 1 / 0)
     control(heatmaps, "Opacity").value = 0.3
     control(soft, "Temperature").value = 9
     assert banner(heatmaps) == banner(soft) == ""
-    assert drawn(heatmaps)[-1] != before[0]
+    assert gallery(heatmaps) != before[0]
     assert not set(drawn(soft)) & set(before[1])
 
 

@@ -32,17 +32,20 @@ from workbench.distill.sweeps import Sweep
 from workbench.files import PathLike
 from workbench.formulas.intervals import Estimate
 from workbench.measure import (
+    faithfulness,
     gradients,
     heatmaps,
     preparation,
     scores,
     similarity,
+    single,
     soft_labels,
     teachers,
 )
 from workbench.measure.evidence import Rows
 from workbench.measure.heatmaps import Target
 from workbench.measure.similarity import LayerChoice
+from workbench.measure.single import Region, Subject
 from workbench.models.loading import ModelSource, as_model, named_teachers
 from workbench.names import STUDENT
 from workbench.plots.plots import Plots
@@ -211,12 +214,36 @@ class Study:
         layer: str | None = None,
         target: Target = None,
         method: str = "gradcam",
+        versus: Target = None,
     ) -> np.ndarray:
-        """Images × height × width on the layer's grid, unscaled; by default for the true class."""
+        """Images × height × width on the method's grid, unscaled; by default for the true class.
+
+        With `versus`, it is the evidence for `target` and against that class.
+        """
         rows = self.evidence.rows(images)
-        return heatmaps.heatmaps(
-            self.evidence, model, rows, layer, heatmaps.targets(self.evidence, rows, target), method
-        )
+        classes = heatmaps.targets(self.evidence, rows, target)
+        rivals = None if versus is None else heatmaps.targets(self.evidence, rows, versus)
+        return heatmaps.heatmaps(self.evidence, model, rows, layer, classes, method, rivals)
+
+    def heatmap_checks(
+        self, models: Sequence[str] | None = None, methods: Sequence[str] = ("gradcam",)
+    ) -> pd.DataFrame:
+        """Per model and method: a verdict, from deletion, insertion and randomised weights."""
+        chosen = [methods] if isinstance(methods, str) else methods
+        return faithfulness.checks(self.evidence, self.evidence.names(models), chosen)
+
+    def heatmap_curves(self, model: str = STUDENT, method: str = "gradcam") -> pd.DataFrame:
+        """The mean probability of its answer as the hottest pixels, or random ones, go or come."""
+        return faithfulness.curves(self.evidence, model, method)
+
+    def classify(
+        self, image: Subject, blank: Region | None = None, models: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Classes × models: the probabilities for one picture, perhaps with a region blanked."""
+        picture = single.picture_of(self.evidence, image, blank)
+        names = self.evidence.names(models)
+        found = {name: single.probabilities(self.evidence, name, picture) for name in names}
+        return pd.DataFrame(found, pd.Index(self.classes, name="class"))
 
     def heatmap_agreement(self, teacher: str | None = None) -> pd.DataFrame:
         """Per image, for the true class: Spearman, IoU of the top fifth, heat inside any mask."""

@@ -35,7 +35,7 @@ def test_the_server_keeps_its_token_and_address_whatever_is_configured(server):
     assert b"01-start-here.ipynb" in server.request("/api/contents").read()
 
 
-def test_see_why_choose_train_and_see_what_changed(server, page):
+def test_see_why_choose_train_and_see_what_changed(server, page, tmp_path):
     outside = []
     page.on(
         "request",
@@ -68,6 +68,10 @@ def test_see_why_choose_train_and_see_what_changed(server, page):
     )
     notebook.control("Show").select_option("Teacher right, student wrong")
     expect(notebook.find(".wb-case .wb-wrong")).to_have_count(4)
+    with page.expect_file_chooser() as chooser:
+        notebook.press("Upload a picture")
+    chooser.value.set_files(next(write_shapes(tmp_path, 1).rglob("*.png")))
+    expect(notebook.find(".wb-title:has-text('Your picture')")).to_be_visible()
     assert_fits(notebook)
 
     notebook.open_tab("Soft labels", READY["Soft labels"])

@@ -11,9 +11,10 @@ from PIL import Image
 from workbench.data.preprocessing import cut_image
 from workbench.errors import WorkbenchError
 from workbench.formulas import maps
+from workbench.measure.attribution import SLOW_METHODS, family, maps_of
 from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
-from workbench.measure.passes import batches, explain
+from workbench.measure.passes import class_weights
 from workbench.measure.soft_labels import class_index
 from workbench.names import STUDENT
 from workbench.progress import track
@@ -40,14 +41,19 @@ def heatmaps(
     path: str | None,
     classes: np.ndarray,
     method: str = "gradcam",
+    versus: np.ndarray | None = None,
 ) -> np.ndarray:
+    if method == "eigencam" and versus is not None:
+        raise WorkbenchError(
+            "Eigen-CAM knows no classes, so it can't set two apart; choose another."
+        )
     layer = evidence.layer(name, path)
     if len(layer.axes) == 2:
         raise WorkbenchError(
             f"The layer {layer.path!r} of {name} gives one vector for the whole picture; for a "
             f"heatmap choose an earlier one, such as {evidence.layer(name, None).path!r}."
         )
-    is_default = method == "gradcam" and layer == evidence.layer(name, None)
+    is_default = method == "gradcam" and versus is None and layer == evidence.layer(name, None)
     if (
         is_default
         and np.array_equal(classes, evidence.labels[rows])
@@ -56,18 +62,16 @@ def heatmaps(
         return evidence.surveys(name)[0]["heatmaps"][rows]
 
     def measure() -> Arrays:
-        classifier, found = evidence.model(name), []
-        for part in track(
-            list(batches(range(len(rows)), classifier.batch_size)), f"Heatmaps of {name}"
-        ):
-            inputs = evidence.inputs(name, rows[part])
-            found.append(
-                explain(classifier, inputs, torch.from_numpy(classes[part]), layer, method)[1]
-            )
-        return {"maps": torch.cat(found).cpu().numpy()}
+        classifier, rivals = evidence.model(name), None if versus is None else torch.tensor(versus)
+        weights = class_weights(classifier, torch.tensor(classes), rivals)
+        return maps_of(
+            classifier, lambda part: evidence.inputs(name, rows[part]), weights, layer, method
+        )
 
-    settings = (layer.path, method, rows.tolist(), classes.tolist())
-    return evidence.remember("heatmaps", [name], settings, measure, disk=False)["maps"].copy()
+    wanted = [None if one is None else one.tolist() for one in (rows, classes, versus)]
+    settings = (layer.path, family(method), wanted)
+    found = evidence.remember("heatmaps", [name], settings, measure, disk=method in SLOW_METHODS)
+    return found[method].copy()
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,15 @@ class Placed:
 
 
 def placed(
-    evidence: Evidence, name: str, rows: np.ndarray, path: str | None, classes: np.ndarray
+    evidence: Evidence,
+    name: str,
+    rows: np.ndarray,
+    path: str | None,
+    classes: np.ndarray,
+    method: str = "gradcam",
+    versus: np.ndarray | None = None,
 ) -> Placed:
-    values = heatmaps(evidence, name, rows, path, classes)
+    values = heatmaps(evidence, name, rows, path, classes, method, versus)
     return Placed(values, evidence.boxes[name][rows], evidence.shared_boxes[rows])
 
 

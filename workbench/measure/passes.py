@@ -6,11 +6,12 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from workbench.data.samples import Sample
 from workbench.data.views import Pictures
-from workbench.errors import WorkbenchError, unknown
-from workbench.formulas.cam import CAM_METHODS
+from workbench.errors import WorkbenchError
+from workbench.formulas.cam import gradcam
 from workbench.models.classifier import Classifier
 from workbench.models.layouts import Layer
 from workbench.models.taps import differentiable, tapped
@@ -46,17 +47,21 @@ def observe_frozen(classifier: Classifier, inputs: Tensor, layers: Sequence[Laye
     return Outputs(torch.cat([part.logits for part in parts]), features)
 
 
-def explain(
+def class_weights(classifier: Classifier, targets: Tensor, versus: Tensor | None = None) -> Tensor:
+    """Images × classes: what is explained is each target's logit, less that of any rival class."""
+    with differentiable():
+        weights = functional.one_hot(targets.clone(), classifier.output_count).float()
+    return weights if versus is None else weights - class_weights(classifier, versus)
+
+
+def layer_gradients(
     classifier: Classifier,
     inputs: Tensor,
-    targets: Tensor,
+    weights: Tensor,
     layer: Layer,
-    method: str = "gradcam",
     also: Sequence[Layer] = (),
-) -> tuple[Outputs, Tensor]:
-    """The outputs and the maps. Only the layers after `layer` are differentiated."""
-    if method not in CAM_METHODS:
-        raise unknown("heatmap method", method, CAM_METHODS)
+) -> tuple[Outputs, Tensor, Tensor]:
+    """The outputs, the layer's grid and its gradient. Only later layers are differentiated."""
     paths = [other.path for other in also]
     with differentiable(), tapped(classifier.network, paths, [layer.path]) as features:
         logits = classifier(inputs.clone())
@@ -65,11 +70,25 @@ def explain(
                 f"No gradient reaches {layer.path!r} from the outputs of {classifier.name}; choose "
                 "a later layer, or take no_grad and detach out of its forward."
             )
-        score = logits.gather(1, targets.to(logits.device, copy=True)[:, None]).sum()
-        (gradient,) = torch.autograd.grad(score, features[layer.path], materialize_grads=True)
+        (gradient,) = torch.autograd.grad(
+            logits, features[layer.path], weights.to(logits, copy=True), materialize_grads=True
+        )
     features = {path: output.detach() for path, output in features.items()}
-    maps = CAM_METHODS[method](layer.as_grid(features[layer.path]), layer.as_grid(gradient))
-    return Outputs(logits.detach(), features), maps
+    grids = layer.as_grid(features[layer.path]), layer.as_grid(gradient)
+    return Outputs(logits.detach(), features), *grids
+
+
+def explain(
+    classifier: Classifier,
+    inputs: Tensor,
+    targets: Tensor,
+    layer: Layer,
+    also: Sequence[Layer] = (),
+) -> tuple[Outputs, Tensor]:
+    """The outputs, and the Grad-CAMs of `targets`."""
+    weights = class_weights(classifier, targets)
+    outputs, activations, gradients = layer_gradients(classifier, inputs, weights, layer, also)
+    return outputs, gradcam(activations, gradients)
 
 
 def logit_batches(

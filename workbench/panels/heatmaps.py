@@ -1,14 +1,17 @@
 """The Heatmaps tab."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import ipywidgets as widgets
 
 from workbench.figures.cards import Card
+from workbench.measure.attribution import METHODS, SLOW_METHODS
+from workbench.measure.heatmaps import Target
 from workbench.panels.paging import Pager
 from workbench.panels.panel import Panel
+from workbench.panels.probe import Probe
 from workbench.panels.selections import missed_by_student, where
-from workbench.panels.views import Cards, controls, offer
+from workbench.panels.views import Cards, Chart, columns, controls, offer, set_visible, stack
 
 PAGE = 4
 MISSED = "Teacher right, student wrong"
@@ -21,9 +24,9 @@ SELECTED = "selected"
 class Heatmaps(Panel):
     title = "Heatmaps"
     guide = (
-        "Grad-CAM shows where each model finds evidence for one and the same class. Agreement is "
-        "the rank correlation of two maps (1 is identical); the averages and the sorting use the "
-        "true class at the default layers."
+        "Where each model finds evidence for one and the same class. Agreement is the rank "
+        "correlation of two maps (1 is identical); the averages and the sorting use Grad-CAM for "
+        "the true class. A slow method explains only the picture that you last clicked."
     )
 
     def build(self) -> list[widgets.Widget]:
@@ -37,6 +40,12 @@ class Heatmaps(Panel):
         self.target = self.local(
             widgets.Dropdown(description="Evidence for", options=targets), "maps"
         )
+        rivals = [("nothing", None), *targets]
+        self.versus = self.local(
+            widgets.Dropdown(description="and against", options=rivals), "maps"
+        )
+        methods = [(f"{name} (slow)" if name in SLOW_METHODS else name, name) for name in METHODS]
+        self.method = self.local(widgets.Dropdown(description="Method", options=methods), "method")
         self.opacity = self.local(
             widgets.FloatSlider(
                 0.7, min=0, max=1, step=0.05, description="Opacity", readout_format=".0%"
@@ -53,8 +62,9 @@ class Heatmaps(Panel):
         self.part(self._offer_images, "selection")
         return [
             self.view(Cards(), "", self.plot("heatmap_agreement")),
-            controls(self.images, self.target, self.pager.widget),
-            controls(self.teacher_layer, self.student_layer, self.opacity),
+            controls(self.images, self.target, self.versus),
+            controls(self.method, self.teacher_layer, self.student_layer),
+            controls(self.opacity, self.pager.widget),
             self.view(
                 Cards(),
                 "",
@@ -62,10 +72,51 @@ class Heatmaps(Panel):
                 "images",
                 "selection",
                 "maps",
+                "method",
                 "page",
+                "image",
                 on_click=lambda click: self.shared.change(image=click.data),
             ),
+            self._checks(),
+            Probe(self, self._quick_method).widget,
         ]
+
+    def _quick_method(self) -> str:
+        return "gradcam" if self.method.value in SLOW_METHODS else self.method.value
+
+    def _checks(self) -> widgets.Widget:
+        """They take hundreds of passes, so each model and method waits to be asked for."""
+        asked: set[tuple[str, str, str]] = set()
+
+        def current() -> tuple[str, str, str]:
+            return self.shared.student, self.teacher, self.method.value
+
+        def ask() -> None:
+            asked.add(current())
+            self.refresh({"checks"})
+
+        def view(
+            kind: Cards | Chart, title: str, plot: str, model: Callable[[], str]
+        ) -> widgets.Widget:
+            def make() -> object:
+                if current() not in asked:
+                    return None
+                return self.call(getattr(self.study.plot, plot), model(), method=self.method.value)
+
+            return self.view(kind, title, make, "checks", "method")
+
+        def arrange() -> None:
+            set_visible(button, current() not in asked)
+            set_visible(curves, current() in asked)
+
+        button = self.button("Check whether these maps can be trusted", ask)
+        verdicts = view(Cards(), "", "heatmap_checks", lambda: self.teacher)
+        curves = columns(
+            view(Chart(), "Teacher", "heatmap_curves", lambda: self.teacher),
+            view(Chart(), "Student", "heatmap_curves", lambda: "student"),
+        )
+        self.part(arrange, "checks", "method")
+        return stack(controls(button), verdicts, curves, kind="wb-section")
 
     def _offer_layers(self) -> None:
         for menu, model in ((self.teacher_layer, self.teacher), (self.student_layer, "student")):
@@ -100,19 +151,22 @@ class Heatmaps(Panel):
         scores = self.call(study.heatmap_agreement, teacher=self.teacher)["spearman"]
         return scores.sort_values(ascending=shown == DISAGREEING, kind="stable").index.tolist()
 
+    def _classes(self, choice: str | int | None, page: list[int]) -> Target:
+        evidence = self.study.evidence
+        if choice in ("student", "teacher"):
+            return evidence.predicted(self.teacher if choice == "teacher" else "student")[page]
+        return evidence.labels[page] if choice == "label" else choice
+
     def _gallery(self) -> Card:
-        page, target = self.pager.page(self._rows()), self.target.value
-        if target in ("student", "teacher"):
-            target = self.study.evidence.predicted(self.teacher if target == "teacher" else target)[
-                page
-            ]
-        elif target == "label":
-            target = None
+        is_slow = self.method.value in SLOW_METHODS
+        page = self.pager.page([self.shared.image] if is_slow else self._rows())
         return self.call(
             self.study.plot.heatmaps,
             page,
             teacher=self.teacher,
-            target=target,
+            target=None if self.target.value == "label" else self._classes(self.target.value, page),
+            versus=self._classes(self.versus.value, page),
+            method=self.method.value,
             teacher_layer=self.teacher_layer.value,
             student_layer=self.student_layer.value,
             opacity=round(self.opacity.value, 2),

@@ -131,7 +131,11 @@ class Panel:
     # For subclasses
 
     def call(
-        self, method: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+        self,
+        method: Callable[Arguments, Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
     ) -> Result:
         """Call a method of the study or of its plots, and note the line that does the same."""
         owner = "study.plot" if "Plots." in method.__qualname__ else "study"
@@ -238,6 +242,8 @@ def _literal(value: Any) -> str:
         return f"study.load_run({value.path.name!r})"
     if isinstance(value, Diagnosis | Finding):
         return type(value).__name__.lower()
+    if isinstance(value, bytes):
+        return repr("your-picture.jpg")
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, pd.DataFrame):

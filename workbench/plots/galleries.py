@@ -12,6 +12,7 @@ from workbench.figures import overlays
 from workbench.figures.cards import Answer, Card, Case, Frame, card, decimal, percent
 from workbench.formulas.maps import resample
 from workbench.measure import heatmaps
+from workbench.measure.attribution import ON_THE_INPUT, SLOW_METHODS
 from workbench.measure.evidence import Evidence
 from workbench.measure.soft_labels import log_probabilities
 from workbench.names import STUDENT
@@ -43,26 +44,35 @@ def comparison(
     layers: tuple[str | None, str | None],
     target: heatmaps.Target,
     opacity: float,
+    method: str,
+    versus: heatmaps.Target,
 ) -> Card:
     """Photo, teacher, student and their difference, for one class."""
+    if not len(rows):
+        return card("gallery", cases=[], columns=[])
     roles = {"teacher": teacher, "student": STUDENT}
     chosen = [evidence.layer(name, path) for name, path in zip(roles.values(), layers, strict=True)]
-    columns = [("Photo", "as all models see it")]
-    columns += [
-        (role.title(), f"{layer.path}, {layer.grid[0]}×{layer.grid[1]}")
-        for role, layer in zip(roles, chosen, strict=True)
-    ]
-    columns += [("Difference", "orange: student hotter")]
-    if not len(rows):
-        return card("gallery", cases=[], columns=columns)
     pictures, classes = photos(evidence, rows), heatmaps.targets(evidence, rows, target)
+    rivals = None if versus is None else heatmaps.targets(evidence, rows, versus)
     pair = [
-        heatmaps.placed(evidence, name, rows, layer.path, classes)
+        heatmaps.placed(evidence, name, rows, layer.path, classes, method, rivals)
         for name, layer in zip(roles.values(), chosen, strict=True)
     ]
+    columns = [("Photo", "as all models see it")]
+    for role, layer, one in zip(roles, chosen, pair, strict=True):
+        where = "input" if method in ON_THE_INPUT else layer.path
+        columns.append((role.title(), f"{where}, {one.values.shape[1]}×{one.values.shape[2]}"))
+    columns += [("Difference", "orange: student hotter")]
+    explained = [evidence.classes[one] for one in classes]
+    if rivals is not None:
+        explained = [
+            f"{a}, not {evidence.classes[b]}" for a, b in zip(explained, rivals, strict=True)
+        ]
+    if method == "eigencam":
+        explained = ["no class in particular"] * len(rows)
     scores = heatmaps.compare(*pair)
     shown = [
-        _scaled(evidence, name, rows, layer.path, one)
+        _scaled(evidence, name, rows, layer.path, one, method)
         for name, layer, one in zip(roles.values(), chosen, pair, strict=True)
     ]
     inside = [
@@ -72,7 +82,7 @@ def comparison(
     cases = []
     for place, (row, photo) in enumerate(zip(rows, pictures, strict=True)):
         maps = [_on_photo(one, place, photo) for one in shown]
-        frames = [Frame(overlays.address(photo)), *(_heat(photo, one, opacity) for one in maps)]
+        frames = [Frame(overlays.address(photo)), *(heated(photo, one, opacity) for one in maps)]
         frames.append(
             Frame(overlays.address(overlays.difference(photo, maps[0], maps[1], opacity)))
         )
@@ -87,11 +97,7 @@ def comparison(
                 f"on the object: {percent(inside[0][place], 0)} and {percent(inside[1][place], 0)}"
             )
         answers = [_answer(evidence, name, role, row) for role, name in roles.items()]
-        cases.append(
-            _case(
-                evidence, row, frames, answers, evidence.classes[classes[place]], "\n".join(lines)
-            )
-        )
+        cases.append(_case(evidence, row, frames, answers, explained[place], "\n".join(lines)))
     return card("gallery", cases=cases, columns=columns)
 
 
@@ -109,7 +115,7 @@ def before_and_after(
     for place, (row, photo) in enumerate(zip(rows, photos(before, rows), strict=True)):
         frames = [
             Frame(overlays.address(photo)),
-            *(_heat(photo, _on_photo(one, place, photo), opacity) for one in placed),
+            *(heated(photo, _on_photo(one, place, photo), opacity) for one in placed),
         ]
         answers = [
             _answer(evidence, name, caption, row) for caption, (evidence, name) in subjects.items()
@@ -140,12 +146,15 @@ def _scaled(
     rows: np.ndarray,
     path: str | None,
     maps: heatmaps.Placed | None = None,
+    method: str = "gradcam",
 ) -> heatmaps.Placed:
     """`maps`, by default of the model's own answer, with 1 at the peak for that answer.
 
     Scaled to its own peak, faint noise for a class that the model rejects would look like evidence.
     """
-    own = heatmaps.placed(evidence, name, rows, path, evidence.predicted(name)[rows])
+    answers = evidence.predicted(name)[rows]
+    is_slow = method in SLOW_METHODS  # a second map would double the wait
+    own = maps if maps and is_slow else heatmaps.placed(evidence, name, rows, path, answers, method)
     values = (maps or own).values
     peaks = np.maximum(values, own.values).max((1, 2), keepdims=True)
     return replace(own, values=values / np.where(peaks > 0, peaks, 1))
@@ -156,7 +165,7 @@ def _on_photo(placed: heatmaps.Placed, place: int, photo: Image.Image) -> np.nda
     return resample(placed.values[one], placed.boxes[one], placed.shared[one], photo.size[::-1])[0]
 
 
-def _heat(photo: Image.Image, values: np.ndarray, opacity: float) -> Frame:
+def heated(photo: Image.Image, values: np.ndarray, opacity: float) -> Frame:
     if not 0 <= opacity <= 1:
         raise WorkbenchError(f"The opacity is {opacity}; give a number from 0 to 1.")
     is_empty = not values.any()

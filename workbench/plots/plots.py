@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -12,17 +11,17 @@ from workbench.figures import gradients, layers, overlays, overview, soft_labels
 from workbench.figures.cards import Card, card
 from workbench.figures.style import colours
 from workbench.measure.evidence import Rows
-from workbench.measure.heatmaps import Target
 from workbench.names import STUDENT
 from workbench.plots import galleries, summaries
 from workbench.plots.findings import FindingPlots
+from workbench.plots.heatmaps import HeatmapPlots
 from workbench.plots.training import TrainingPlots
 
 if TYPE_CHECKING:
     from workbench.study import Study
 
 
-class Plots(FindingPlots, TrainingPlots):
+class Plots(FindingPlots, HeatmapPlots, TrainingPlots):
     """Each method gives a Plotly figure, or a card of HTML; both display in a notebook."""
 
     def __init__(self, study: "Study") -> None:
@@ -30,9 +29,6 @@ class Plots(FindingPlots, TrainingPlots):
 
     def _pair(self, teacher: str | None) -> tuple[str, str]:
         return self._evidence.teacher(teacher), STUDENT
-
-    def _rows(self, images: Rows) -> np.ndarray:
-        return self._evidence.rows(images) if np.size(images) else np.zeros(0, np.int64)
 
     def context(self) -> Card:
         """What is studied, how each model is prepared, and what was skipped."""
@@ -78,27 +74,6 @@ class Plots(FindingPlots, TrainingPlots):
         is_pair = len(names) == 2 and names[1] == STUDENT
         captions = dict(zip(("teacher", STUDENT) if is_pair else names, names, strict=True))
         return galleries.thumbnails(self._evidence, self._rows(images), captions, chosen)
-
-    def heatmaps(
-        self,
-        images: Rows,
-        teacher: str | None = None,
-        target: Target = None,
-        teacher_layer: str | None = None,
-        student_layer: str | None = None,
-        opacity: float = 0.7,
-    ) -> Card:
-        """Photo, teacher, student and difference, for `target`; by default the true class."""
-        name, paths = self._evidence.teacher(teacher), (teacher_layer, student_layer)
-        return galleries.comparison(
-            self._evidence, self._rows(images), name, paths, target, opacity
-        )
-
-    def heatmap_agreement(self, teacher: str | None = None) -> Card:
-        study = self._study
-        return summaries.heatmap_headline(
-            study.heatmap_yardsticks(teacher), study.heatmap_agreement(teacher)
-        )
 
     def soft_labels(
         self, image: int, temperature: float = 1.0, teacher: str | None = None

@@ -1,0 +1,103 @@
+"""One picture explained: a new one, or one of the study's with a region blanked."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageStat
+
+from workbench.data.decoding import as_viewed, open_image
+from workbench.data.preprocessing import displayable
+from workbench.data.samples import Picture, Pixels
+from workbench.errors import WorkbenchError, first_line
+from workbench.files import PathLike
+from workbench.measure.attribution import maps_of
+from workbench.measure.evidence import Evidence
+from workbench.measure.passes import class_weights, observe_frozen
+
+Subject = int | PathLike | bytes | Image.Image
+"""A row of `study.images`, an image file, its bytes, or a Pillow image."""
+Region = Sequence[float]
+"""Left, top, right and bottom, as shares of the photo."""
+
+
+@dataclass(frozen=True)
+class Explained:
+    probabilities: np.ndarray
+    heatmap: np.ndarray
+    """For the model's own answer."""
+    box: np.ndarray
+    """The part of the photo that the model saw."""
+
+
+def picture_of(evidence: Evidence, subject: Subject, blank: Region | None = None) -> Picture:
+    picture = _opened(evidence, subject)
+    return picture if blank is None else _blanked(picture, blank)
+
+
+def _opened(evidence: Evidence, subject: Subject) -> Picture:
+    if isinstance(subject, Integral):
+        return evidence.photos(evidence.rows(int(subject)))[0]
+    if evidence.data.opaque:
+        raise WorkbenchError(
+            "The study's tensors are normalised by figures that it wasn't told, so a new picture "
+            "can't be prepared alike; give load_data their mean= and std=."
+        )
+    try:
+        if isinstance(subject, Image.Image):
+            return as_viewed(subject)
+        file = io.BytesIO(subject) if isinstance(subject, bytes) else Path(subject).expanduser()  # type: ignore[arg-type]
+        with open_image(file) as image:
+            return as_viewed(image)
+    except Exception as error:  # each of Pillow's decoders fails in its own way
+        cause = (
+            "it is not an image"
+            if isinstance(error, Image.UnidentifiedImageError)
+            else first_line(error)
+        )
+        raise WorkbenchError(
+            f"The picture can't be read ({cause}); give a JPEG or PNG file."
+        ) from None
+
+
+def _blanked(picture: Picture, region: Region) -> Picture:
+    """With the picture's median colour."""
+    if len(region) != 4 or not (
+        0 <= region[0] < region[2] <= 1 and 0 <= region[1] < region[3] <= 1
+    ):
+        raise WorkbenchError(
+            "blank= is (left, top, right, bottom) as shares of the photo, such as (0, 0, 0.5, 0.5)."
+        )
+    size = displayable(picture).size
+    left, top, right, bottom = np.round(np.multiply(region, size * 2)).astype(int).tolist()
+    if isinstance(picture, Pixels):
+        values = picture.values.clone()
+        values[:, top:bottom, left:right] = values.flatten(1).median(1).values[:, None, None]
+        return Pixels(values, picture.normalised)
+    blanked = picture.copy()
+    blanked.paste(tuple(ImageStat.Stat(picture).median), (left, top, right, bottom))
+    return blanked
+
+
+def probabilities(evidence: Evidence, name: str, picture: Picture) -> np.ndarray:
+    model = evidence.model(name)
+    with evidence.lock:
+        return (
+            observe_frozen(model, model.preprocessing([picture])).logits.softmax(1)[0].cpu().numpy()
+        )
+
+
+def explained(evidence: Evidence, name: str, picture: Picture, method: str) -> Explained:
+    model, chances = evidence.model(name), probabilities(evidence, name, picture)
+    weights = class_weights(model, torch.tensor([chances.argmax()]))
+    inputs, layer = model.preprocessing([picture]), evidence.layer(name, None)
+    with evidence.lock:
+        heatmap = maps_of(model, lambda _: inputs, weights, layer, method)[method][0]
+    like = replace(
+        evidence.samples[0], size=displayable(picture).size, cropped=isinstance(picture, Pixels)
+    )
+    return Explained(chances, heatmap, np.array(model.preprocessing.box(like)))

@@ -1,6 +1,6 @@
 """Which faults are planted where. Thresholds were set on TUNING, and REPORTED is only scored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from workbench.demo.plants import HEALTHY, PLANTS
 
@@ -16,7 +16,11 @@ class Case:
 
 
 def _each_cause(school: str, strong: bool, variety: int) -> list[Case]:
-    return [Case(school, (cause,), strong, variety) for cause in CAUSES]
+    cases = [Case(school, (cause,), strong, variety) for cause in CAUSES]
+    if school.startswith("scenes") and not strong and variety % 3 == 2:
+        # Scenes are coloured at random, so swapping their channels would be no fault.
+        cases[CAUSES.index("preprocessing")] = Case(school, ("preprocessing",), strong, 0)
+    return cases
 
 
 def _healthy(school: str, varieties: tuple[int, ...] = (0, 1, 2)) -> list[Case]:
@@ -27,12 +31,11 @@ def _pairs(school: str, variety: int, *pairs: str) -> list[Case]:
     return [Case(school, tuple(pair.split(" + ")), True, variety) for pair in pairs]
 
 
-def _on_photos() -> list[Case]:
-    """Each cause twice, mild and strong, in turn in each school."""
-    schools = ("beans-vit", "flowers-convnext", "beans-efficientnet")
+def _in_turn(*schools: str) -> list[Case]:
+    """Each cause twice, mild and strong, in turn in three schools. The last has batch norm."""
     return [
         Case(
-            schools[2 if cause == "stale-batchnorm" else (place + strong) % 3],  # it has batch norm
+            schools[2 if cause == "stale-batchnorm" else (place + strong) % 3],
             (cause,),
             strong,
             place + 2 * strong + 1,
@@ -45,12 +48,19 @@ def _on_photos() -> list[Case]:
 TUNING = [
     *_each_cause("scenes", True, 0),
     *_each_cause("scenes", False, 1),
+    *_each_cause("scenes-residual", True, 1),
+    *_each_cause("scenes-residual", False, 2),
     *_each_cause("flowers-mobilenet", True, 1),
     *_each_cause("flowers-mobilenet", False, 2),
     *_each_cause("three-flowers-resnet", False, 0)[:16],
+    *_in_turn("beans-vit", "flowers-convnext", "beans-efficientnet"),
     *_healthy("scenes"),
+    *_healthy("scenes-residual"),
     *_healthy("flowers-mobilenet"),
-    *_healthy("three-flowers-resnet", (0,))[:1],
+    *_healthy("beans-vit", (0, 2)),
+    *_healthy("flowers-convnext", (0, 2)),
+    *_healthy("three-flowers-resnet")[:1],
+    *_healthy("beans-efficientnet")[:1],
     *_pairs(
         "scenes", 0,
         "class-order + preprocessing", "shortcut + stale-batchnorm", "label-noise + logit-scale",
@@ -58,25 +68,21 @@ TUNING = [
     ),
 ]  # fmt: skip
 REPORTED = [
-    *_each_cause("scenes-residual", True, 1),
-    *(
-        # Scenes are coloured at random, so swapping their channels would be no fault.
-        replace(case, variety=0) if "preprocessing" in case.faults else case
-        for case in _each_cause("scenes-residual", False, 2)
-    ),
-    *_on_photos(),
-    *_healthy("scenes-residual"),
-    *_healthy("beans-vit", (0, 2)),
-    *_healthy("flowers-convnext", (0, 2)),
-    *_healthy("beans-efficientnet", (0, 1)),
+    *_each_cause("scenes-deep", True, 1),
+    *_each_cause("scenes-deep", False, 2),
+    *_in_turn("flowers-vit", "beans-convnext", "beans-mobilenet"),
+    *_healthy("scenes-deep"),
+    *_healthy("flowers-vit", (0, 2))[:3],
+    *_healthy("beans-convnext", (0, 2))[:3],
+    *_healthy("beans-mobilenet", (0, 1)),
     *_pairs(
-        "scenes-residual", 1,
+        "scenes-deep", 1,
         "shortcut + class-order", "preprocessing + label-noise", "stale-batchnorm + rare-classes",
         "overfitting + logit-scale", "undertrained + teacher-conflict", "capacity + leakage",
         "dead-units + no-dark-knowledge", "domain-shift + class-order", "weak-teacher + shortcut",
         "hint-dominates + leakage", "unstable-loss + preprocessing", "temperature + domain-shift",
     ),
-    *_pairs("beans-vit", 3, "class-order + leakage", "preprocessing + logit-scale"),
-    *_pairs("flowers-convnext", 3, "class-order + domain-shift", "overfitting + preprocessing"),
-    *_pairs("beans-efficientnet", 3, "stale-batchnorm + class-order", "undertrained + leakage"),
+    *_pairs("flowers-vit", 3, "class-order + leakage", "preprocessing + logit-scale"),
+    *_pairs("beans-convnext", 3, "class-order + domain-shift", "preprocessing + leakage"),
+    *_pairs("beans-mobilenet", 3, "stale-batchnorm + class-order", "undertrained + leakage"),
 ]  # fmt: skip

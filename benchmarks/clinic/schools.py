@@ -85,6 +85,12 @@ def residual_student(width: float) -> nn.Module:
     return networks.classifier(*stages, networks.Residual(second, last, 2), width=last)
 
 
+def deep_student(width: float) -> nn.Module:
+    widths = [3, *(round(width * channels) for channels in (16, 32, 32, 48, 64))]
+    stages = map(networks.convolution, widths, widths[1:], (2, 2, 2, 1, 2))
+    return networks.classifier(*stages, width=widths[-1])
+
+
 @dataclass
 class Photos(Trainer):
     """timm's ImageNet networks, fine-tuned. A narrow student is the demo's, from scratch."""
@@ -140,25 +146,30 @@ COURSES = {
 }
 
 
+SCENES = {
+    "scenes-residual": (1, False, networks.vgg, residual_student),
+    "scenes-deep": (5, True, networks.vgg, deep_student),
+}
+"""Seed, whether histories are CSV logs, teacher and student."""
+PHOTOS = {
+    "flowers-mobilenet": (("flowers", None), 0, False, (CONVNEXT, 112), (MOBILENET, 112)),
+    "three-flowers-resnet": (("flowers", 3), 1, True, (MOBILENET, 128), (RESNET, 96)),
+    "beans-vit": (("beans", None), 2, False, (CONVNEXT, 112), (VIT, 96)),
+    "beans-efficientnet": (("beans", None), 3, True, (VIT, 128), (EFFICIENTNET, 96)),
+    "flowers-convnext": (("flowers", None), 4, True, (EFFICIENTNET, 112), (CONVNEXT, 96)),
+    "flowers-vit": (("flowers", None), 6, True, (CONVNEXT, 112), (VIT, 96)),
+    "beans-convnext": (("beans", None), 7, False, (VIT, 112), (CONVNEXT, 96)),
+    "beans-mobilenet": (("beans", None), 8, False, (CONVNEXT, 96), (MOBILENET, 128)),
+}
+"""The photos and how many of their classes; then as above, each network with its size."""
+
+
 def school(name: str, root: Path) -> Trainer:
     folder = root / name
     folder.mkdir(parents=True, exist_ok=True)
-    match name:
-        case "scenes":
-            return Trainer(demo_data(honest=True), folder)
-        case "scenes-residual":
-            data = demo_data(honest=True)
-            return Scenes(data, folder, 1, False, networks.vgg, residual_student)
-        case "flowers-mobilenet":
-            return Photos(photos("flowers", 0), folder, 0, False, (CONVNEXT, 112), (MOBILENET, 112))
-        case "three-flowers-resnet":
-            return Photos(photos("flowers", 1, 3), folder, 1, True, (MOBILENET, 128), (RESNET, 96))
-        case "beans-vit":
-            return Photos(photos("beans", 2), folder, 2, False, (CONVNEXT, 112), (VIT, 96))
-        case "beans-efficientnet":
-            return Photos(photos("beans", 3), folder, 3, True, (VIT, 128), (EFFICIENTNET, 96))
-        case "flowers-convnext":
-            return Photos(
-                photos("flowers", 4), folder, 4, True, (EFFICIENTNET, 112), (CONVNEXT, 96)
-            )
-    raise ValueError(name)
+    if name == "scenes":
+        return Trainer(demo_data(honest=True), folder)
+    if name in SCENES:
+        return Scenes(demo_data(honest=True), folder, *SCENES[name])
+    (source, class_count), seed, *rest = PHOTOS[name]
+    return Photos(photos(source, seed, class_count), folder, seed, *rest)

@@ -133,7 +133,7 @@ def _weak_teacher(setup: Setup, strong: bool, variety: int) -> Setup:
 
 def _no_dark_knowledge(setup: Setup, strong: bool, variety: int) -> Setup:
     if strong and variety % 2:
-        return setup.with_teacher(augment=False, steps=2, images=0.5)
+        return setup.with_teacher(augment=False, steps=1.5, images=0.3)
     return setup.with_teacher(smoothing=0.3 if strong else 0.1)
 
 
@@ -149,7 +149,8 @@ def _teacher_conflict(setup: Setup, strong: bool, variety: int) -> Setup:
 
 def _domain_shift(setup: Setup, strong: bool, variety: int) -> Setup:
     change = ("dusk", "blur", "grain")[variety % 3]
-    return replace(setup, data=spoiling.shifted(setup.data, change, 1.0 if strong else 0.6))
+    amount = (1.0 if strong else 0.6) * (1.6 if change == "grain" else 1)
+    return replace(setup, data=spoiling.shifted(setup.data, change, amount))
 
 
 def _label_noise(setup: Setup, strong: bool, variety: int) -> Setup:

@@ -187,6 +187,16 @@ class Patient:
         """The colour, contrast and sharpness of the first so many of these images."""
         return appearance(self.evidence, self.models[STUDENT], answers.samples[:LOOKED_AT])
 
+    def matched_looks(self, home: Answers, away: Answers) -> tuple[np.ndarray, ...]:
+        """The labels and both looks of pairs of one class, lest another mix pass for a change."""
+        waiting: dict[int, list[int]] = {}
+        for row, label in enumerate(away.labels[:LOOKED_AT]):
+            waiting.setdefault(label, []).append(row)
+        labels = home.labels[:LOOKED_AT]
+        pairs = [(row, waiting[one].pop(0)) for row, one in enumerate(labels) if waiting.get(one)]
+        ours, theirs = np.array(pairs, int).reshape(-1, 2).T
+        return labels[ours], self.looks(home)[ours], self.looks(away)[theirs]
+
     def log(self) -> Log:
         if self.history is None:
             raise LackingError("the student's history: a run or a CSV log, given as history=")

@@ -51,7 +51,7 @@ CHECKS = (
     Check(("rare-classes",), rare_classes.check),
     Check(("domain-shift",), domain_shift.check, ("shortcut",)),
     Check(("label-noise",), label_noise.check),
-    Check(("unstable-loss",), unstable_loss.check, ("hint-dominates",)),
+    Check(("unstable-loss",), unstable_loss.check, ("hint-dominates", "temperature")),
     Check(("hint-dominates",), hint_balance.dominates),
     Check(("hint-inactive",), hint_balance.inactive, ("unstable-loss",)),
     Check(("temperature",), temperature.check, ("logit-scale",)),

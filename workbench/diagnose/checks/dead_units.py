@@ -24,12 +24,12 @@ def check(patient: Patient) -> Finding | None:
         return None
     everywhere = np.concatenate(list(layers.values()))
     trails = severity_of_remainder(patient.gap)
-    if not trails and everywhere.mean() < MANY / 2:
+    worst, is_widespread = layers[stricken[0]], everywhere.mean() >= MANY / 2
+    if not (trails or is_widespread or worst.mean() > 0.5):
         return None
-    worst = layers[stricken[0]]
     return Finding(
         cause="dead-units",
-        severity=trails or "moderate",
+        severity=trails or ("moderate" if is_widespread else "note"),
         summary=(
             f"{worst.sum():,} of the {len(worst):,} units of the student's {stricken[0]} respond "
             f"to no image, so it works with far fewer than it pays for."

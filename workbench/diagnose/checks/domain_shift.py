@@ -8,7 +8,7 @@ import numpy as np
 from workbench.data.samples import Sample
 from workbench.diagnose import experiments
 from workbench.diagnose.finding import Finding, FixTest, LackingError, grounds, severity_of
-from workbench.diagnose.patient import FEWEST_IMAGES, LOOKED_AT, Answers, Patient
+from workbench.diagnose.patient import FEWEST_IMAGES, Answers, Patient
 from workbench.formulas.intervals import difference, proportion
 from workbench.formulas.probes import cross_validated
 from workbench.measure.appearance import TRAITS
@@ -40,11 +40,12 @@ def _compare(
     patient: Patient, source: str, home: Answers, target: str, away: Answers
 ) -> Finding | None:
     drop = difference(home.correct, away.correct)
-    pairs = _of_equal_classes(home[:LOOKED_AT], away[:LOOKED_AT])
-    if not (severity := severity_of(drop)) or len(pairs) < FEWEST_IMAGES:
+    if not (severity := severity_of(drop)):
         return None
-    here, there = patient.looks(home)[pairs[:, 0]], patient.looks(away)[pairs[:, 1]]
-    sides = np.repeat([0, 1], len(pairs))
+    labels, here, there = patient.matched_looks(home, away)
+    if len(labels) < FEWEST_IMAGES:
+        return None
+    sides = np.repeat([0, 1], len(labels))
     told = proportion(cross_validated(np.concatenate([here, there]), sides) == sides)
     if told.low < DISTINCT:
         return None
@@ -81,15 +82,6 @@ def _compare(
         is_on_validation=source == "training",
         experiment=partial(_adapt, patient, away, target, needs),
     )
-
-
-def _of_equal_classes(home: Answers, away: Answers) -> np.ndarray:
-    """Pairs of rows with one label, so that another mix of classes is not taken for a shift."""
-    waiting: dict[int, list[int]] = {}
-    for row in range(len(away))[::-1]:
-        waiting.setdefault(away.labels[row], []).append(row)
-    pairs = [(row, waiting[one].pop()) for row, one in enumerate(home.labels) if waiting.get(one)]
-    return np.array(pairs)
 
 
 def _adapt(patient: Patient, away: Answers, target: str, needs: str) -> FixTest:

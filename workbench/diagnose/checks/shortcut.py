@@ -13,7 +13,7 @@ from workbench.diagnose.finding import (
     severity_of,
     severity_of_remainder,
 )
-from workbench.diagnose.patient import LOOKED_AT, Answers, Patient
+from workbench.diagnose.patient import FEWEST_IMAGES, Answers, Patient
 from workbench.formulas.intervals import Estimate, difference, paired_difference, proportion
 from workbench.formulas.probes import cross_validated, linear_answers
 from workbench.measure.transplants import answers_after, decisive_patches, patch_box
@@ -127,20 +127,21 @@ def _carried(patient: Patient, name: str, donors: Answers) -> np.ndarray:
 
 def _look(patient: Patient, training: Answers, validation: Answers) -> tuple[str, Grounds] | None:
     """Fit a rule on colour, contrast and sharpness alone, and see who repeats its mistakes."""
-    count = min(len(training), len(validation), LOOKED_AT)
-    here, there = (patient.looks(one)[:count] for one in (training, validation))
-    training, validation = training[:count], validation[:count]
-    in_training = cross_validated(here, training.labels) == training.labels
-    in_validation = cross_validated(there, validation.labels) == validation.labels
-    guessed = linear_answers(here, training.labels, there)
-    misled = guessed != validation.labels
-    betrayal = difference(in_training, in_validation)
-    if betrayal.low < BETRAYS / 2 or betrayal.value < BETRAYS or not misled.any():
+    labels, *looks = patient.matched_looks(training, validation)
+    if len(labels) < 2 * FEWEST_IMAGES:
         return None
+    in_training, in_validation = (cross_validated(one, labels) == labels for one in looks)
+    betrayal = difference(in_training, in_validation)
+    if betrayal.low < BETRAYS / 2 or betrayal.value < BETRAYS:
+        return None
+    guessed = linear_answers(looks[0], labels, patient.looks(validation))
+    validation = validation[: len(guessed)]
+    misled = guessed != validation.labels
     ours, theirs = (
-        patient.val[name].predicted[:count] == guessed for name in (STUDENT, patient.teacher)
+        patient.val[name].predicted[: len(guessed)] == guessed
+        for name in (STUDENT, patient.teacher)
     )
-    if paired_difference(ours[misled], theirs[misled]).low < BETRAYS / 2:
+    if not misled.any() or paired_difference(ours[misled], theirs[misled]).low <= 0:
         return None
     summary = (
         "The student goes by the overall look, such as a colour cast, which gives the class away "

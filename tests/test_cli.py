@@ -104,7 +104,7 @@ def test_a_study_file_has_paths_from_its_own_folder(study_file, networks, comman
         == study_of(study_file.parent / "data/val", model(networks["big"])).logits("student")
     ).all()
     assert "night" in study.by_set().index
-    assert "Teacher: 老师" in command(
+    assert "The teacher '老师'" in command(
         "diagnose", "--study", study_file, "--trust", "tests.toys:Net"
     )
 

@@ -53,6 +53,8 @@ def test_the_hints_weight_is_recovered_from_the_total(weight):
         (table()[["step", "hint_loss"]], set()),
         (table().astype(object).assign(hint_loss=["nan"] * 5 + [*table()["hint_loss"][5:]]), set()),
         (table().assign(hint_loss=table()["kd_loss"], loss=3 * table()["kd_loss"]), set()),
+        (table().assign(loss=np.random.default_rng(0).exponential(0.06, 60))[["loss"]], set()),
+        (table()[["loss"]].assign(ce_loss=[0.05] + [1.1] * 59), {"unstable-loss"}),
         (table(40), {"hint-dominates"}),
         (table(1e-4), {"hint-inactive"}),
         (table().drop(columns="loss").assign(hint_loss=2.0), {"hint-inactive"}),

@@ -6,6 +6,8 @@ from workbench.demo.plants import HEALTHY, PLANTS
 
 CAUSES = [name for name in PLANTS if name != HEALTHY]
 
+OF_MODELS, OF_HISTORY = slice(16), slice(16, None)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -31,7 +33,7 @@ def _pairs(school: str, variety: int, *pairs: str) -> list[Case]:
     return [Case(school, tuple(pair.split(" + ")), True, variety) for pair in pairs]
 
 
-def _in_turn(*schools: str) -> list[Case]:
+def _in_turn(*schools: str, causes: slice = slice(None)) -> list[Case]:
     """Each cause twice, mild and strong, in turn in three schools. The last has batch norm."""
     return [
         Case(
@@ -40,7 +42,7 @@ def _in_turn(*schools: str) -> list[Case]:
             strong,
             place + 2 * strong + 1,
         )
-        for place, cause in enumerate(CAUSES)
+        for place, cause in list(enumerate(CAUSES))[causes]
         for strong in (False, True)
     ]
 
@@ -52,8 +54,11 @@ TUNING = [
     *_each_cause("scenes-residual", False, 2),
     *_each_cause("flowers-mobilenet", True, 1),
     *_each_cause("flowers-mobilenet", False, 2),
-    *_each_cause("three-flowers-resnet", False, 0)[:16],
+    *_each_cause("three-flowers-resnet", False, 0)[OF_MODELS],
     *_in_turn("beans-vit", "flowers-convnext", "beans-efficientnet"),
+    *_each_cause("scenes-deep", True, 1)[OF_HISTORY],
+    *_each_cause("scenes-deep", False, 2)[OF_HISTORY],
+    *_in_turn("flowers-vit", "beans-convnext", "beans-mobilenet", causes=OF_HISTORY),
     *_healthy("scenes"),
     *_healthy("scenes-residual"),
     *_healthy("flowers-mobilenet"),
@@ -68,18 +73,26 @@ TUNING = [
     ),
 ]  # fmt: skip
 REPORTED = [
-    *_each_cause("scenes-deep", True, 1),
-    *_each_cause("scenes-deep", False, 2),
-    *_in_turn("flowers-vit", "beans-convnext", "beans-mobilenet"),
-    *_healthy("scenes-deep"),
-    *_healthy("flowers-vit", (0, 2))[:3],
-    *_healthy("beans-convnext", (0, 2))[:3],
+    *_each_cause("scenes-deep", True, 1)[OF_MODELS],
+    *_each_cause("scenes-deep", False, 2)[OF_MODELS],
+    *_each_cause("scenes-deep-runs", True, 1)[OF_HISTORY],
+    *_each_cause("scenes-deep-runs", False, 2)[OF_HISTORY],
+    *_in_turn("flowers-vit", "beans-convnext", "beans-mobilenet", causes=OF_MODELS),
+    *_in_turn("beans-mobilenet", "flowers-vit", "beans-convnext", causes=OF_HISTORY),
+    *_healthy("scenes-deep", (0, 1)),
+    *_healthy("scenes-deep-runs", (2,)),
+    *_healthy("flowers-vit", (0,)),
+    *_healthy("beans-convnext", (0,)),
+    *_healthy("beans-mobilenet", (2,)),
     *_healthy("beans-mobilenet", (0, 1)),
     *_pairs(
         "scenes-deep", 1,
         "shortcut + class-order", "preprocessing + label-noise", "stale-batchnorm + rare-classes",
         "overfitting + logit-scale", "undertrained + teacher-conflict", "capacity + leakage",
         "dead-units + no-dark-knowledge", "domain-shift + class-order", "weak-teacher + shortcut",
+    ),
+    *_pairs(
+        "scenes-deep-runs", 1,
         "hint-dominates + leakage", "unstable-loss + preprocessing", "temperature + domain-shift",
     ),
     *_pairs("flowers-vit", 3, "class-order + leakage", "preprocessing + logit-scale"),

@@ -149,6 +149,7 @@ COURSES = {
 SCENES = {
     "scenes-residual": (1, False, networks.vgg, residual_student),
     "scenes-deep": (5, True, networks.vgg, deep_student),
+    "scenes-deep-runs": (9, True, networks.vgg, deep_student),
 }
 """Seed, whether histories are CSV logs, teacher and student."""
 PHOTOS = {

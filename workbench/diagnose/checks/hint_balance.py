@@ -13,7 +13,7 @@ from workbench.distill.hints import HINT_METHODS
 from workbench.distill.recipe import Recipe
 from workbench.formulas.intervals import Estimate, resampled
 
-DROWNS, VANISHES = 8.0, 0.01
+DROWNS, VANISHES = 8.0, 0.03
 """A hint's pull against the other terms together."""
 STALLED = 0.02
 FEWEST_ROWS = 6

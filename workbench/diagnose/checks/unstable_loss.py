@@ -1,5 +1,6 @@
 """Did the loss spike, climb back, or stop being finite?"""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,8 @@ from workbench.diagnose.patient import Patient
 from workbench.distill.recipe import Recipe
 
 FEWEST_ROWS = 6
+FLOOR = 0.25
+"""In nats."""
 SPIKE = 3.0
 CLIMB, HARMFUL_CLIMB = 3.0, 1.5
 """Warming up a converged student can double its loss and do no harm, so the lower figure counts
@@ -40,7 +43,10 @@ def check(patient: Patient) -> Finding | None:
         climbs, spikes = _upsets(finite)
         numbers["highest climb, ÷ the lowest loss before"] = climbs.max()
         numbers["tallest spike, ÷ the loss around it"] = spikes.max()
-        if climbs.max() >= (HARMFUL_CLIMB if severity_of_remainder(patient.gap) else CLIMB):
+        collapse = _collapse(log.losses, math.log(len(patient.evidence.classes)))
+        if collapse is not None:
+            fact = f"on the labels went back to the level of guessing by {place} {collapse:,.0f}"
+        elif climbs.max() >= (HARMFUL_CLIMB if severity_of_remainder(patient.gap) else CLIMB):
             fact = f"climbed back {climbs.max():.1f}-fold by {place} {climbs.idxmax():,.0f}"
         elif spikes.max() >= SPIKE:
             fact = f"spiked {spikes.max():.1f}-fold at {place} {spikes.idxmax():,.0f}"
@@ -74,13 +80,23 @@ def _broken(table: pd.DataFrame, main: pd.Series) -> pd.Index:
     return main.index[:0]
 
 
+def _collapse(table: pd.DataFrame, guessing: float) -> float | None:
+    """Where the task loss, once low, stayed near chance. A large hint hides that in the total."""
+    if "task" not in table:
+        return None
+    task = table["task"].dropna()
+    lost = task.rolling(max(3, len(task) // 10)).min() > 0.85 * guessing
+    lost &= task.cummin() < 0.25 * guessing
+    return float(task.index[lost][0]) if lost.any() else None
+
+
 def _upsets(losses: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The smoothed loss over its lowest so far, and each loss over those around it.
 
     A floor is added, because near zero a batch with one hard image is already a tenfold jump.
     """
     window = int(np.clip(len(losses) // 10, 1, 25))
-    lifted = losses.abs() + 0.15 * losses.abs().head(3).median() + 1e-12
+    lifted = losses.abs() + max(FLOOR, 0.15 * losses.abs().head(3).median())
     around = lifted.rolling(max(5, window), center=True, min_periods=1).median()
     noise = 1.5 * np.log(lifted / around).abs().median()
     smooth = lifted.rolling(window).median()
@@ -88,7 +104,8 @@ def _upsets(losses: pd.Series) -> tuple[pd.Series, pd.Series]:
     lowest = smooth.cummin().clip(upper=lifted.iloc[0] * np.exp(2 * noise))
     spikes = lifted / around
     spikes = spikes.where((np.log(spikes) > 6 * noise) & (lifted.diff() > 0), 1.0)
-    return (smooth / lowest).fillna(1.0), spikes
+    surge = lifted.rolling(min(window, 7)).median() / lifted.head(3).max()  # too brief for `smooth`
+    return np.fmax(smooth / lowest, surge).fillna(1.0), spikes
 
 
 def _test(patient: Patient, recipe: Recipe) -> FixTest:

@@ -21,7 +21,7 @@ from workbench.progress import reporting_to
 
 
 def close_pair() -> wb.Study:
-    """The worst case: a student that costs half as much as its teacher, and is given BGR."""
+    """A costly case: a student that costs half as much as its teacher, and is given BGR."""
     teacher = wb.load_model("resnet50.a1_in1k", size=128)
     study = wb.Study(SHARED / "flowers", teacher, wb.load_model("resnet18.a1_in1k", size=128))
     fitted = study.evidence.model("student").model
@@ -31,7 +31,8 @@ def close_pair() -> wb.Study:
 
 def costs(runs: Path) -> None:
     print(
-        "| study | first finding | pass (s) | gradients (s) | checks (s) | all ÷ pass | again (s) |"
+        "| study | first finding | pass (s) | gradients (s) | checks (s) | "
+        "(pass + checks) ÷ pass | again (s) |"
     )
     print("| --- " * 7 + "|")
     studies = {name: partial(study_called, name, runs) for name in ("demo", "flowers", "beans")}

@@ -15,6 +15,7 @@ import torch
 import workbench as wb
 from benchmarks.machine import describe_machine, empty_cache
 from tests.toys import CLASSES, shape_picture
+from workbench.diagnose.measures import measures
 
 SIZES = (2_000, 20_000)
 
@@ -28,7 +29,8 @@ def measure(folder: Path) -> tuple[float, float, float]:
     began = time.perf_counter()
     data = wb.load_data(folder)
     loaded = time.perf_counter()
-    wb.Study(data, teacher, student).diagnose().to_json()
+    study = wb.Study(data, teacher, student)
+    measures(study.evidence, study.teachers[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
     return loaded - began, time.perf_counter() - loaded, peak
 

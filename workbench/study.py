@@ -240,7 +240,7 @@ class Study:
         self, image: Subject, blank: Region | None = None, models: Sequence[str] | None = None
     ) -> pd.DataFrame:
         """Classes × models: the probabilities for one picture, perhaps with a region blanked."""
-        picture = single.picture_of(self.evidence, image, blank)
+        picture = single.blanked(single.opened(self.evidence, image), blank)
         names = self.evidence.names(models)
         found = {name: single.probabilities(self.evidence, name, picture) for name in names}
         return pd.DataFrame(found, pd.Index(self.classes, name="class"))

@@ -14,14 +14,16 @@ from workbench.data.samples import Sample
 from workbench.diagnose.finding import (
     MOST_IMAGES,
     Exhibit,
+    Grounds,
     LackingError,
     Severity,
+    grounds,
     severity_of_remainder,
 )
 from workbench.diagnose.log import Log
 from workbench.formulas.calibration import calibrating_temperature
 from workbench.formulas.distributions import log_soft_labels
-from workbench.formulas.intervals import Estimate, paired_difference
+from workbench.formulas.intervals import Estimate, paired_difference, proportion
 from workbench.measure.appearance import appearance
 from workbench.measure.evidence import Evidence
 from workbench.measure.vitals import Vitals, vitals
@@ -114,6 +116,19 @@ class Patient:
     def on_validation(self, classifier: Classifier) -> Answers:
         return self.answers(classifier, self.val[STUDENT].samples[: self.evidence.sample_size])
 
+    def recovery(self, fixed: Classifier, how: str) -> tuple[Estimate, Grounds]:
+        """What an altered copy gains on validation, and the evidence of that."""
+        after = self.on_validation(fixed)
+        before = self.val[fixed.name][: len(after)]
+        gain = paired_difference(after.correct, before.correct)
+        shares = {
+            "accuracy as it is": proportion(before.correct),
+            f"accuracy with {how}": proportion(after.correct),
+        }
+        return gain, grounds(
+            shares, {"recovered": gain}, exhibits=self.worst(before, after.correct)
+        )
+
     @property
     def gap(self) -> Estimate:
         return paired_difference(self.val[self.teacher].correct, self.val[STUDENT].correct)
@@ -152,11 +167,14 @@ class Patient:
         self.require_training()
         return self.evidence.training_sample[: min(most, max(64, len(self.evidence.samples)))]
 
-    @cached_property
+    @property
+    def practice(self) -> Sequence[Sample]:
+        """Images to prepare an intervention on; in training, so that validation can judge."""
+        return self.evidence.training_sample if self.has_training else self.val[STUDENT].samples
+
+    @property
     def screening(self) -> Sequence[Sample]:
-        """A few images to choose an intervention on; in training, so that validation can judge."""
-        source = self.evidence.training_sample if self.has_training else self.val[STUDENT].samples
-        return source[:SCREENING_IMAGES]
+        return self.practice[:SCREENING_IMAGES]
 
     @cached_property
     def teacher_in_training(self) -> Answers:

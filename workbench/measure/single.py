@@ -34,12 +34,7 @@ class Explained:
     """The part of the photo that the model saw."""
 
 
-def picture_of(evidence: Evidence, subject: Subject, blank: Region | None = None) -> Picture:
-    picture = _opened(evidence, subject)
-    return picture if blank is None else _blanked(picture, blank)
-
-
-def _opened(evidence: Evidence, subject: Subject) -> Picture:
+def opened(evidence: Evidence, subject: Subject) -> Picture:
     if isinstance(subject, Integral):
         return evidence.photos(evidence.rows(int(subject)))[0]
     if evidence.data.opaque:
@@ -64,8 +59,10 @@ def _opened(evidence: Evidence, subject: Subject) -> Picture:
         ) from None
 
 
-def _blanked(picture: Picture, region: Region) -> Picture:
-    """With the picture's median colour."""
+def blanked(picture: Picture, region: Region | None) -> Picture:
+    """With any region in the picture's median colour."""
+    if region is None:
+        return picture
     if len(region) != 4 or not (
         0 <= region[0] < region[2] <= 1 and 0 <= region[1] < region[3] <= 1
     ):
@@ -78,9 +75,9 @@ def _blanked(picture: Picture, region: Region) -> Picture:
         values = picture.values.clone()
         values[:, top:bottom, left:right] = values.flatten(1).median(1).values[:, None, None]
         return Pixels(values, picture.normalised)
-    blanked = picture.copy()
-    blanked.paste(tuple(ImageStat.Stat(picture).median), (left, top, right, bottom))
-    return blanked
+    copy = picture.copy()
+    copy.paste(tuple(ImageStat.Stat(picture).median), (left, top, right, bottom))
+    return copy
 
 
 def probabilities(evidence: Evidence, name: str, picture: Picture) -> np.ndarray:

@@ -71,7 +71,8 @@ class HeatmapPlots:
     ) -> Card:
         """One picture: each model's answers, its map for the first, and what blanking does."""
         evidence = self._evidence
-        whole, picture = (single.picture_of(evidence, image, one) for one in (None, blank))
+        whole = single.opened(evidence, image)
+        picture = single.blanked(whole, blank)
         photo = ImageOps.contain(displayable(picture), (galleries.SIDE, galleries.SIDE))
         columns = []
         for role, name in (("teacher", evidence.teacher(teacher)), ("student", STUDENT)):

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from workbench.diagnose import experiments
@@ -71,7 +72,7 @@ def _fall(losses: pd.Series) -> Estimate | None:
     part = max(2, len(values) // 5)
     if len(values) < FEWEST_ROWS or not values[:part].all():
         return None
-    ends = pd.DataFrame({"first": values[:part], "last": values[-part:]}).to_numpy()
+    ends = np.column_stack([values[:part], values[-part:]])
     return resampled(
         ends[:: max(1, part // 2000)], lambda two: 1 - two[:, 1].sum() / two[:, 0].sum()
     )

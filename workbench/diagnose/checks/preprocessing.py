@@ -11,9 +11,9 @@ from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import Pixels
 from workbench.diagnose.checks.stale_batchnorm import refreshed
 from workbench.diagnose.experiments import on_a_copy
-from workbench.diagnose.finding import Finding, grounds, severity_of
+from workbench.diagnose.finding import Finding, severity_of
 from workbench.diagnose.patient import Answers, Patient
-from workbench.formulas.intervals import paired_difference, proportion
+from workbench.formulas.intervals import paired_difference
 from workbench.measure.surgery import batch_norms
 from workbench.models.classifier import Classifier
 
@@ -40,9 +40,7 @@ def check(patient: Patient, name: str) -> Finding | None:
         return None
     change = _best_change(patient, model, change) or change  # two things may be wrong
     fixed = _changed(model, change)
-    after = patient.on_validation(fixed)
-    before = patient.val[name][: len(after)]
-    gain = paired_difference(after.correct, before.correct)
+    gain, evidence = patient.recovery(fixed, "the change")
     if not (severity := severity_of(gain)) or _only_offsets_statistics(patient, model, fixed):
         return None
     settings = ", ".join(f"{key}={_literal(value)}" for key, value in change.items())
@@ -53,14 +51,7 @@ def check(patient: Patient, name: str) -> Finding | None:
             f"{patient.called(name)} seems to have been trained on inputs that were prepared "
             f"otherwise: it does better with {settings}."
         ),
-        evidence=grounds(
-            {
-                "accuracy as it is": proportion(before.correct),
-                "accuracy with the change": proportion(after.correct),
-            },
-            {"recovered": gain},
-            exhibits=patient.worst(before, after.correct),
-        ),
+        evidence=evidence,
         remedy=(
             f"Load it with {settings}, or better with its training script's own values. It now "
             f"gets {model.preprocessing}."

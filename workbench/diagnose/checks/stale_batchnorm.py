@@ -3,21 +3,17 @@
 from functools import partial
 
 from workbench.diagnose.experiments import on_a_copy
-from workbench.diagnose.finding import Finding, grounds, severity_of
+from workbench.diagnose.finding import Finding, severity_of
 from workbench.diagnose.patient import Patient
-from workbench.formulas.intervals import paired_difference, proportion
 from workbench.measure.surgery import batch_norms, with_fresh_statistics
 from workbench.models.classifier import Classifier
-from workbench.names import STUDENT
 
 STATISTICS_IMAGES = 128
 
 
 def refreshed(patient: Patient, model: Classifier) -> Classifier:
     """On training images; with none, on validation, whose labels it doesn't see."""
-    evidence = patient.evidence
-    source = evidence.training_sample if patient.has_training else patient.val[STUDENT].samples
-    return with_fresh_statistics(evidence, model, source[:STATISTICS_IMAGES])
+    return with_fresh_statistics(patient.evidence, model, patient.practice[:STATISTICS_IMAGES])
 
 
 def check(patient: Patient, name: str) -> Finding | None:
@@ -31,9 +27,7 @@ def check(patient: Patient, name: str) -> Finding | None:
         and fresh.correct.sum() <= stored.correct.sum()
     ):
         return None
-    after = patient.on_validation(fixed)
-    before = patient.val[name][: len(after)]
-    gain = paired_difference(after.correct, before.correct)
+    gain, evidence = patient.recovery(fixed, "fresh statistics")
     if not (severity := severity_of(gain)):
         return None
     doubt = "" if patient.has_training else " Without training images, a domain shift looks alike."
@@ -44,14 +38,7 @@ def check(patient: Patient, name: str) -> Finding | None:
             f"{patient.called(name)}'s batch-norm statistics don't fit its weights and images: "
             f"it does better once they are estimated again, with no weight changed.{doubt}"
         ),
-        evidence=grounds(
-            {
-                "accuracy as it is": proportion(before.correct),
-                "accuracy with fresh statistics": proportion(after.correct),
-            },
-            {"recovered": gain},
-            exhibits=patient.worst(before, after.correct),
-        ),
+        evidence=evidence,
         remedy=(
             "After the last change to the weights, pass a few hundred training images through it "
             "in train mode without gradients. finding.test().model is such a copy."

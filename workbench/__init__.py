@@ -13,6 +13,7 @@ from workbench.demo import demo
 
 if TYPE_CHECKING:
     from workbench.data.loading import load_data
+    from workbench.data.tables import save_csv
     from workbench.distill.custom import register_hint, register_loss
     from workbench.distill.hints import HintLoss
     from workbench.distill.module import RecipeLoss
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from workbench.distill.recipe import Hint, Recipe
     from workbench.distill.run import Run, load_run
     from workbench.errors import WorkbenchError
+    from workbench.export.hardware import Hardware
     from workbench.models.loading import load_model
     from workbench.start.panel import new_study
     from workbench.study import Study
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "PRESETS",
+    "Hardware",
     "Hint",
     "HintLoss",
     "Recipe",
@@ -42,10 +45,13 @@ __all__ = [
     "new_study",
     "register_hint",
     "register_loss",
+    "save_csv",
 ]
 
 # Importing torch takes seconds, which `workbench --help` should not pay.
 _HOMES = {
+    "Hardware": "export.hardware",
+    "save_csv": "data.tables",
     "Hint": "distill.recipe",
     "Recipe": "distill.recipe",
     "HintLoss": "distill.hints",

@@ -38,6 +38,19 @@ Trust = Annotated[
     list[str] | None,
     typer.Option(metavar="MODULE:NAME", help="Code that the study file may import."),
 ]
+Runs = Annotated[Path, typer.Option(help="Where runs and pins are kept.")]
+History = Annotated[
+    Path | None, typer.Option(help="The run folder or CSV log of the student's training.")
+]
+OfRun = Annotated[
+    Path | None, typer.Option("--run", help="Take this run's student in place of the study's.")
+]
+Exported = Annotated[
+    Path | None, typer.Option(metavar="FILE.onnx", help="The exported student, to check it too.")
+]
+Picture = Annotated[
+    Path | None, typer.Option("--image", help="The picture of a form for one decision.")
+]
 
 
 def _described(
@@ -62,12 +75,20 @@ def _described(
     return study, study.factories()
 
 
-def _opened(described: "StudyFile | None", path: Path | None, trusted: list[str]) -> "Study":
+def _opened(
+    described: "StudyFile | None",
+    path: Path | None,
+    trusted: list[str],
+    runs: Path = Path("runs"),
+    history: Path | None = None,
+) -> "Study":
     from workbench.demo import demo
+    from workbench.diagnose.examination import located
 
-    if described is None:
-        return demo()
-    return described.open(path.resolve().parent if path else Path.cwd(), trusted)
+    folder = path.resolve().parent if path else Path.cwd()
+    study = described.open(folder, trusted, runs) if described else demo(runs)
+    study.history = located(history)
+    return study
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -105,9 +126,7 @@ def diagnose(
     student: Student = None,
     study: StudyPath = None,
     trust: Trust = None,
-    history: Annotated[
-        Path | None, typer.Option(help="The run folder or CSV log of the student's training.")
-    ] = None,
+    history: History = None,
     test: Annotated[bool, typer.Option("--test", help="Test the first finding's fix.")] = False,
     measures: Annotated[
         bool, typer.Option("--measures", help="Add the dashboard's tables.")
@@ -141,7 +160,7 @@ def distill(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with this recipe's latest unfinished run.")
     ] = False,
-    runs: Annotated[Path, typer.Option(help="Where runs are saved.")] = Path("runs"),
+    runs: Runs = Path("runs"),
     modules: Annotated[
         list[str] | None,
         typer.Option("--import", metavar="MODULE", help="A module that registers losses or hints."),
@@ -166,6 +185,113 @@ def distill(
             ) from None
         if team.rank() == 0:
             print(f"{run.wait()!r}\n\nSaved in {run.path}")
+
+
+def _of_run(study: "Study", run: Path | None) -> "Study":
+    if run is None:
+        return study
+    other = study.with_student(study.load_run(run).student)
+    other.history = study.history
+    return other
+
+
+@app.command()
+def report(
+    out: Annotated[Path, typer.Argument(metavar="OUT.html")],
+    data: Data = None,
+    teachers: Teachers = None,
+    student: Student = None,
+    study: StudyPath = None,
+    trust: Trust = None,
+    run: OfRun = None,
+    limits: Annotated[
+        list[str] | None,
+        typer.Option("--limit", metavar="NAME=VALUE", help="Such as min_accuracy=0.9; repeat."),
+    ] = None,
+    title: str | None = None,
+    photos: Annotated[bool, typer.Option(help="Without them, heatmaps stand alone.")] = True,
+    cases: Annotated[int, typer.Option(help="How many the seeded rule draws.")] = 12,
+    tables: Annotated[Path | None, typer.Option(help="A folder for the tables as CSV.")] = None,
+    exported: Exported = None,
+    image: Picture = None,
+    history: History = None,
+    runs: Runs = Path("runs"),
+) -> None:
+    """Write the audit report, or with --image a one-page form for that decision."""
+    from workbench.report import limits as acceptance
+
+    bounds = acceptance.checked(dict(one.partition("=")[::2] for one in limits or ()))
+    if image and (bounds or tables or exported):
+        raise WorkbenchError("A form for one --image has no --limit, --tables or --exported.")
+    described, trusted = _described(data, teachers, student, study, trust)
+    opened = _of_run(_opened(described, study, trusted, runs, history), run)
+    if image:
+        written = opened.decision_form(out, image, title=title, photos=photos)
+    else:
+        written = opened.report(
+            out, limits=bounds, title=title, photos=photos, cases=cases, exported=exported
+        )
+    if tables:
+        written.save_tables(tables)
+    print(written)
+
+
+@app.command()
+def verify(
+    report: Annotated[Path, typer.Argument(metavar="REPORT.html")],
+    data: Data = None,
+    teachers: Teachers = None,
+    student: Student = None,
+    study: StudyPath = None,
+    trust: Trust = None,
+    run: OfRun = None,
+    exported: Exported = None,
+    image: Picture = None,
+    history: History = None,
+    runs: Runs = Path("runs"),
+) -> None:
+    """Work out a report again without the cache, and name whatever differs or was edited."""
+    from workbench.files import without_cache
+    from workbench.report import page, verification
+
+    written = page.read(report)
+    described, trusted = _described(data, teachers, student, study, trust)
+    if described and not study:  # only a study file states these
+        described.seed, described.sample_size = written.brief.seed, written.brief.sample_size
+    with without_cache():
+        opened = _of_run(_opened(described, study, trusted, runs, history), run)
+        result = verification.verify(opened, written, exported, image)
+    print(result)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN")],
+    out: Annotated[Path, typer.Argument(metavar="OUT.onnx")],
+    data: Data = None,
+    teachers: Teachers = None,
+    student: Student = None,
+    study: StudyPath = None,
+    trust: Trust = None,
+    int8: Annotated[bool, typer.Option("--int8", help="Quantise the ONNX file.")] = False,
+    runs: Runs = Path("runs"),
+) -> None:
+    """Write a run's student as ONNX and safetensors, and check it on the run's images.
+
+    For a timm or torchvision student, --data is all that it needs.
+    """
+    from workbench.distill.run import load_run
+
+    stored = load_run(runs / run if (runs / run).is_dir() else run)
+    if data and not (teachers or student or study):
+        print(stored.export(out, data, int8))
+        return
+    described, trusted = _described(data, teachers, student, study, trust)
+    opened = _opened(described, study, trusted, runs)
+    if described is None and (name := stored.folder.record().data) != opened.data.name:
+        raise WorkbenchError(f"The export is checked on real images; give --data for {name!r}.")
+    print(opened.load_run(stored.path).export(out, int8=int8))
 
 
 def main() -> None:

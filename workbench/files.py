@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import tempfile
 import time
 import tomllib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -17,8 +20,22 @@ from workbench.errors import WorkbenchError, first_line
 PathLike = str | os.PathLike[str]
 
 
+_scratch: ContextVar[str | None] = ContextVar("scratch", default=None)
+
+
+@contextmanager
+def without_cache() -> Iterator[None]:
+    """Whatever is loaded inside starts from an empty cache, and leaves nothing behind."""
+    with tempfile.TemporaryDirectory() as folder:
+        token = _scratch.set(folder)
+        try:
+            yield
+        finally:
+            _scratch.reset(token)
+
+
 def cache_folder() -> Path:
-    chosen = os.environ.get("WORKBENCH_CACHE")
+    chosen = _scratch.get() or os.environ.get("WORKBENCH_CACHE")
     return (
         Path(chosen).expanduser().absolute()
         if chosen
@@ -35,6 +52,11 @@ def bundled(name: str) -> Path:
 def digest(*parts: object) -> str:
     """A SHA-256 of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.expanduser().open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_toml(path: Path, newest_version: int) -> dict[str, Any]:
@@ -56,13 +78,40 @@ def read_toml(path: Path, newest_version: int) -> dict[str, Any]:
     return stored
 
 
+def target_file(path: PathLike, suffix: str) -> Path:
+    """Where the user wants a file of this kind, checked before the work that makes it."""
+    file = Path(path).expanduser().absolute()
+    if file.suffix.lower() != suffix or file.is_dir():
+        raise WorkbenchError(
+            f"{file.name!r} is no name for this file; give one ending in {suffix}."
+        )
+    return file
+
+
+def taken(path: Path) -> WorkbenchError:
+    return WorkbenchError(
+        f"{path.name!r} already exists, and was left as it is; choose another name."
+    )
+
+
+def write_for_user(path: Path, content: bytes) -> None:
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> WorkbenchError:
+    return WorkbenchError(
+        f"{str(path.parent)!r} can't be written to ({error.strerror}); choose another folder."
+    )
+
+
 def write_new(path: Path, content: bytes) -> None:
     """Refuses if something else is there already."""
     write_if_absent(path, content)
     if not path.is_file() or path.read_bytes() != content:
-        raise WorkbenchError(
-            f"{path.name!r} already exists, and was left as it is; choose another name."
-        )
+        raise taken(path)
 
 
 def write_if_absent(path: Path, content: bytes) -> None:
@@ -71,9 +120,7 @@ def write_if_absent(path: Path, content: bytes) -> None:
         with suppress(FileExistsError), path.open("xb") as file:
             file.write(content)
     except OSError as error:
-        raise WorkbenchError(
-            f"{str(path.parent)!r} can't be written to ({error.strerror}); choose another folder."
-        ) from None
+        raise _unwritable(path, error) from None
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -183,4 +183,6 @@ READY = {
     "Gradients": ".wb-title:has-text('largest task gradients')",
     "Distil": ".wb-muted:text-matches('^About')",
     "Runs": ".wb-muted:text-matches('runs?, about')",
+    "Deploy": ".wb-title:has-text('Ship the')",
+    "Report": "button:has-text('on one page')",
 }

@@ -8,7 +8,7 @@ import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from PIL import Image, UnidentifiedImageError
 from workbench.data.decoding import SKETCH_SIDE, ImageFile, as_viewed, open_image, sketch
 from workbench.data.samples import Sample
 from workbench.errors import WorkbenchError, first_line
-from workbench.files import cache_folder, digest, write_atomically
+from workbench.files import cache_folder, digest, file_digest, write_atomically
 from workbench.progress import track
 
 INDEX_VERSION = 1
@@ -67,6 +67,23 @@ def inspect(
             Sample(entry.name, entry.label, entry.file, content, size, image.sketch, entry.group)
         )
     return splits, skipped
+
+
+def rehashed(samples: Sequence[Sample]) -> tuple[Sample, ...]:
+    """With the hashes that their files have now."""
+
+    def again(sample: Sample) -> Sample:
+        if not isinstance(file := sample.source, ImageFile):
+            return sample
+        try:
+            hashes = [file_digest(path) for path in (file.path, file.mask_path) if path]
+        except OSError as error:
+            raise WorkbenchError(
+                f"{sample.name!r} can no longer be read ({error.strerror}); load the data again."
+            ) from None
+        return replace(sample, digest=" ".join(hashes))
+
+    return tuple(map(again, track(samples, "Hashing the images")))
 
 
 def _check_mask(entry: Listed, image: Facts, mask: Facts) -> None:

@@ -1,15 +1,19 @@
-"""A CSV file as people save it: any separator, and perhaps a title above the header."""
+"""CSV files: read as people save them, and written so that spreadsheets run nothing."""
 
 import csv
 import io
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from workbench.errors import WorkbenchError, first_line
+from workbench.files import PathLike, target_file, write_for_user
 
 SEPARATORS = ",;\t|"
+FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+@-])')
+"""At the start of a cell, or where a spreadsheet that splits at semicolons would start one."""
 
 
 def read_table(file: Path, is_header: Callable[[list[str]], bool], wanted: str) -> pd.DataFrame:
@@ -58,3 +62,15 @@ def _find_header(
             if is_header([cell.strip().lower() for cell in cells]):
                 return number, separator
     return None
+
+
+def save_csv(table: pd.DataFrame | pd.Series, path: PathLike) -> Path:
+    """Write a table for a spreadsheet. Text that it would run as a formula gets a leading '."""
+
+    def harmless(cell: object) -> object:
+        return FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell
+
+    file, flat = target_file(path, ".csv"), pd.DataFrame(table).reset_index(allow_duplicates=True)
+    text = flat.rename(columns=harmless).map(harmless).to_csv(index=False, lineterminator="\r\n")
+    write_for_user(file, text.encode("utf-8-sig"))
+    return file

@@ -12,7 +12,7 @@ from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, stored_runs
 from workbench.errors import WorkbenchError
 from workbench.measure.evidence import Evidence
-from workbench.models.model import METADATA_KEY, Spec, copy_of_weights, weights_digest
+from workbench.models.model import METADATA_KEY, Spec
 from workbench.names import STUDENT
 
 
@@ -62,7 +62,7 @@ def log_of_run(run: Run) -> Log:
 def run_that_made(evidence: Evidence, runs: Path) -> Run | None:
     """The stored run whose student has the very weights of this one."""
     stored = [run for run in stored_runs(runs, data_digest(evidence.data)) if run.has_results]
-    wanted = weights_digest(copy_of_weights(evidence.model(STUDENT).network)) if stored else None
+    wanted = evidence.model(STUDENT).model.weights_sha256 if stored else None
     for run in stored[::-1]:
         try:
             with safetensors.safe_open(run.folder.weights(STUDENT), "pt") as file:

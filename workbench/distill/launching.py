@@ -34,7 +34,7 @@ def start(evidence: Evidence, recipes: Sequence[Recipe], runs: Path) -> list[Run
             plan = replace(plans[place], later_taps=later)
             folder, claim = RunFolder.create(runs, record_of(evidence, materials, plan.recipe))
             worker.submit(parcel, plan, folder, claim)
-            started[place] = Run(folder, materials.models[STUDENT])
+            started[place] = Run(folder, materials.models[STUDENT], evidence.data)
     return [started[place] for place in range(len(plans))]
 
 
@@ -49,7 +49,7 @@ def resume(evidence: Evidence, run: Run) -> Run:
             "study that started it."
         )
     worker.submit(parcel, plan, run.folder, run.folder.reopen())
-    return Run(run.folder, materials.models[STUDENT])
+    return Run(run.folder, materials.models[STUDENT], evidence.data)
 
 
 def train_here(evidence: Evidence, recipe: Recipe, runs: Path, resumes: bool) -> Run:
@@ -78,7 +78,7 @@ def train_here(evidence: Evidence, recipe: Recipe, runs: Path, resumes: bool) ->
                 worker.record_failure(folder, error) if team.rank() == 0 else first_line(error)
             )
             raise WorkbenchError(message) from None
-    return Run(folder, materials.models[STUDENT])
+    return Run(folder, materials.models[STUDENT], evidence.data)
 
 
 def _differences(stored: Record, now: Record) -> list[str]:

@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from workbench.data.loading import load_data
+from workbench.data.samples import Data
 from workbench.distill.folder import RunFolder, State
 from workbench.distill.recipe import Recipe
 from workbench.errors import WorkbenchError, unknown
+from workbench.export.shipping import Export, export
 from workbench.files import PathLike
 from workbench.formulas.intervals import Estimate, paired_difference
+from workbench.models.classifier import Classifier
 from workbench.models.loading import load_model
 from workbench.models.model import Model
+from workbench.names import STUDENT
 from workbench.progress import progress
 
 POLL_SECONDS = 0.2
@@ -34,6 +40,8 @@ class Outcome:
     folder: RunFolder
     start: Model | None
     """The student that the run began with; without it, only a named architecture can be rebuilt."""
+    data: Data | None = None
+    """The study's, on which an export is checked."""
     arm: str = "student"
 
     @property
@@ -60,6 +68,21 @@ class Outcome:
         is_same = dict(trained.preprocessing).items() <= dict(live).items()
         preprocessing = live if is_same else trained.preprocessing
         return trained.revised(origin=self.start.spec.origin, preprocessing=preprocessing)
+
+    def export(self, path: PathLike, data: Any = None, int8: bool = False) -> Export:
+        """Write the student alone as ONNX, with safetensors beside it, and check it on images.
+
+        Args:
+            data: what `load_data` takes or returns; by default the study's.
+            int8: quantise the ONNX file.
+        """
+        if data is None and self.data is None:
+            raise WorkbenchError(
+                "An export is checked on real images, and this run was opened without its study; "
+                f"give data=, such as the folder of {self.folder.record().data!r}."
+            )
+        images = load_data(self.data if data is None else data)
+        return export(Classifier(STUDENT, self.student), images, path, int8)
 
     def hits(self, split: str) -> pd.DataFrame:
         """Whether teacher, start, control and student get each image of the split right."""
@@ -90,7 +113,7 @@ class Run(Outcome):
     @property
     def control(self) -> Outcome:
         """The same start, seed, views and steps, trained on the labels alone."""
-        return Outcome(self.folder, self.start, "control")
+        return Outcome(self.folder, self.start, self.data, "control")
 
     @property
     def history(self) -> pd.DataFrame:
@@ -193,13 +216,15 @@ def wait_for(runs: Sequence[Run]) -> None:
         raise
 
 
-def stored_runs(parent: Path, data_digest: str, student: Model | None = None) -> list[Run]:
+def stored_runs(
+    parent: Path, data_digest: str, student: Model | None = None, data: Data | None = None
+) -> list[Run]:
     """The readable runs in a folder that used this data, oldest first."""
     found = []
     for file in parent.glob("*/run.json"):
         with suppress(WorkbenchError):
             if (record := (folder := RunFolder(file.parent)).record()).data_digest == data_digest:
-                found.append((record.created, Run(folder, student)))
+                found.append((record.created, Run(folder, student, data)))
     return [run for _, run in sorted(found, key=lambda pair: pair[0])]
 
 

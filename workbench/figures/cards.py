@@ -67,10 +67,9 @@ def stylesheet() -> str:
     return (HERE / "cards.css").read_text(encoding="utf-8")
 
 
-@cache
-def _macros() -> dict[str, Any]:
+def templates_in(folder: Path) -> Environment:
     environment = Environment(
-        loader=FileSystemLoader(HERE),
+        loader=FileSystemLoader(folder),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -81,8 +80,15 @@ def _macros() -> dict[str, Any]:
         "decimal": decimal,
         "count": count,
         "points": points,
+        "significant": significant,
     }
     environment.globals |= {"colours": colours}
+    return environment
+
+
+@cache
+def _macros() -> dict[str, Any]:
+    environment = templates_in(HERE)
     modules = (environment.get_template(file.name).module for file in HERE.glob("*.html"))
     return {name: macro for module in modules for name, macro in vars(module).items()}
 
@@ -98,6 +104,11 @@ def percent(share: float, digits: int = 1) -> str:
 
 def decimal(value: float, digits: int = 2) -> str:
     return "–" if pd.isna(value) else f"{value:.{digits}f}".replace("-", "−")
+
+
+def significant(value: float) -> str:
+    """Three digits, without an exponent."""
+    return "–" if pd.isna(value) else f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
 def points(share: float) -> str:

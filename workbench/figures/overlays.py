@@ -15,7 +15,8 @@ HEAT_COLOURS = "inferno"
 def address(image: Image.Image) -> str:
     """A data address; JPEG is a ninth of PNG's size."""
     file = io.BytesIO()
-    image.save(file, "JPEG", quality=88, subsampling=0)
+    bare = Image.fromarray(np.asarray(image))  # Pillow would pass on the photo's own comment
+    bare.save(file, "JPEG", quality=88, subsampling=0)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 

@@ -31,10 +31,14 @@ def faded(colour: str, opacity: float) -> str:
 
 def plain(text: object, limit: int | None = None) -> str:
     """Plotly reads tags in text, and users' names must stay text."""
-    text = str(text)
-    if limit and len(text) > limit:
-        text = f"{text[: limit // 2]}…{text[-(limit - limit // 2 - 1) :]}"
-    return html.escape(text, quote=False)
+    return html.escape(shortened(str(text), limit) if limit else str(text), quote=False)
+
+
+def shortened(text: str, limit: int) -> str:
+    """Long names often differ only at their ends."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}…{text[-(limit - limit // 2 - 1) :]}"
 
 
 def axis(title: str, **settings: Any) -> dict[str, Any]:

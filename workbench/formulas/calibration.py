@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from workbench.formulas.intervals import Estimate, resampled
+
 BIN_COUNT = 15
 
 
@@ -15,6 +17,13 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     """The gap between confidence and accuracy in each bin, averaged over the images."""
     gaps = [abs((confidence[rows] - correct[rows]).sum()) for rows in confidence_bins(confidence)]
     return float(sum(gaps) / len(confidence))
+
+
+def calibration_estimate(confidence: np.ndarray, correct: np.ndarray) -> Estimate:
+    """With the bootstrap's spread around the error itself, since resampling only adds to it."""
+    found = resampled(np.stack([confidence, correct], 1), lambda rows: calibration_error(*rows.T))
+    reach = (found.high - found.low) / 2
+    return Estimate(found.value, max(0.0, found.value - reach), min(1.0, found.value + reach))
 
 
 def calibrating_temperature(logits: np.ndarray, labels: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +49,12 @@ class Evidence:
         if name not in self.models:
             raise unknown("model called", name, self.models)
         return self.models[name]
+
+    def of_pair(self, teacher: str, samples: tuple[Sample, ...]) -> "Evidence":
+        """One teacher and the student, on these images in place of validation."""
+        models = {name: self.model(name) for name in (teacher, STUDENT)}
+        data = replace(self.data, val=samples)
+        return Evidence(data, models, self.seed, self.sample_size, self.cache, self.pictures)
 
     def names(self, names: Sequence[str] | None) -> list[str]:
         """Every model, unless some are named."""

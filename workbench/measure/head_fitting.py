@@ -53,7 +53,7 @@ def with_fitted_head(
             parameter.data = torch.tensor(fitted[f"{path}.{name}"]).to(parameter).view_as(parameter)
     note = f"Its head was fitted here on {len(samples):,} training images, with the rest frozen."
     model = classifier.model.revised(note, head="fitted", classes=data.classes, outputs=None)
-    return Classifier(classifier.name, replace(model, network=network))
+    return Classifier(classifier.name, replace(model, network=network, fitted_here=tuple(paths)))
 
 
 def _fitting_samples(name: str, data: Data, seed: int) -> list[Sample]:

@@ -163,6 +163,18 @@ def agreement(evidence: Evidence, teacher: str) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=True).rename_axis("image")
 
 
+def _of_other_images(evidence: Evidence, found: Placed) -> Placed:
+    elsewhere = np.empty_like(evidence.order)
+    elsewhere[evidence.order] = np.roll(evidence.order, 1)
+    return Placed(found.values[elsewhere], found.boxes, found.shared)
+
+
+def agreement_by_chance(evidence: Evidence, teacher: str) -> float:
+    """With the student's maps of other images: what the two models' habits alone give."""
+    shuffled = _of_other_images(evidence, _all(evidence, STUDENT))
+    return compare(_all(evidence, teacher), shuffled)["spearman"].mean()
+
+
 def yardsticks(evidence: Evidence, teacher: str) -> pd.DataFrame:
     """Mean agreement with the teacher's map of each other model's, and of another image's."""
     evidence.surveys(*evidence.models)
@@ -170,9 +182,7 @@ def yardsticks(evidence: Evidence, teacher: str) -> pd.DataFrame:
     others = {
         name: _all(evidence, name) for name in (STUDENT, *evidence.teachers) if name != teacher
     }
-    elsewhere = np.empty_like(evidence.order)
-    elsewhere[evidence.order] = np.roll(evidence.order, 1)
-    others["another image"] = Placed(reference.values[elsewhere], reference.boxes, reference.shared)
+    others["another image"] = _of_other_images(evidence, reference)
     rows = {}
     for name, other in others.items():
         table = compare(reference, other)

@@ -1,7 +1,10 @@
 """From data and models as the user gave them to `Evidence` that is ready to measure."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
+from workbench.data.inspection import rehashed
 from workbench.data.samples import Data
 from workbench.data.splits import with_validation
 from workbench.data.views import Pictures
@@ -51,6 +54,20 @@ def with_student(evidence: Evidence, model: Model) -> Evidence:
     alignment.select_classes(student, data.classes)
     models = evidence.models | {STUDENT: student}
     return _checked(Evidence(data, models, seed, evidence.sample_size, cache, pictures))
+
+
+def afresh(evidence: Evidence) -> Evidence:
+    """The same study with nothing taken on trust: files are hashed, and heads fitted, again."""
+    data, seed, cache, pictures = evidence.data, evidence.seed, Cache(), Pictures(PICTURE_BYTES)
+    parts: dict[str, Any] = {name: rehashed(part) for name, part in data.parts().items()}
+    domains = {name: rehashed(part) for name, part in data.domains.items()}
+    data, models = replace(data, domains=domains, **parts), {}
+    with evidence.lock:
+        for name, classifier in evidence.models.items():
+            models[name] = Classifier(name, classifier.model)
+            if classifier.model.fitted_here:
+                models[name] = with_fitted_head(models[name], data, seed, cache, pictures)
+    return Evidence(data, models, seed, evidence.sample_size, cache, pictures)
 
 
 def _snapshot(name: str, model: Model, data: Data) -> Classifier:

@@ -11,10 +11,11 @@ import torch
 from PIL import Image, ImageStat
 
 from workbench.data.decoding import as_viewed, open_image
-from workbench.data.preprocessing import displayable
+from workbench.data.preprocessing import WHOLE, displayable
 from workbench.data.samples import Picture, Pixels
 from workbench.errors import WorkbenchError, first_line
 from workbench.files import PathLike
+from workbench.formulas.maps import coverage, resample
 from workbench.measure.attribution import maps_of
 from workbench.measure.evidence import Evidence
 from workbench.measure.passes import class_weights, observe_frozen
@@ -32,6 +33,12 @@ class Explained:
     """For the model's own answer."""
     box: np.ndarray
     """The part of the photo that the model saw."""
+
+    def on_the_whole(self, shape: tuple[int, int]) -> np.ndarray:
+        """The heatmap scaled to its peak, and cold where the model didn't see the photo."""
+        heatmap, box, whole = self.heatmap[None], self.box[None], np.array([WHOLE])
+        values = resample(heatmap, box, whole, shape) * coverage(whole, box, shape)
+        return values[0] / (heatmap.max() or 1)
 
 
 def opened(evidence: Evidence, subject: Subject) -> Picture:

@@ -140,6 +140,12 @@ class Classifier:
         )
 
     @cached_property
+    def build(self) -> str:
+        """A hash of what decides its speed: layers, their shapes and the input's size."""
+        modules = [type(module).__name__ for module in self.network.modules()]
+        return digest(modules, [one.shape for one in self.network.parameters()], self.probes.shape)
+
+    @cached_property
     def training_identity(self) -> str:
         """With the rates that act only in training, such as dropout's and batch norm's."""
         attributes = (vars(module).items() for module in self.network.modules())
@@ -174,7 +180,10 @@ class Classifier:
         is_at_risk = len(inputs) == 1 and torch.is_grad_enabled()
         with hooked(self.network, self._norms if is_at_risk else (), _with_plain_gradient):
             output = (self.network if self._wrapper is None else self._wrapper)(inputs)
-        found = logits_in(output, len(inputs), self._head_width)
+        return self.raw_in(output, len(inputs))
+
+    def raw_in(self, output: Any, images: int) -> Tensor:
+        found = logits_in(output, images, self._head_width)
         if found is None:
             raise WorkbenchError(
                 f"{self.name} returns a {type(output).__name__} in which the logits can't be told; "
@@ -184,7 +193,9 @@ class Classifier:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Logits, images × classes."""
-        logits = self.raw(inputs)
+        return self.as_logits(self.raw(inputs))
+
+    def as_logits(self, logits: Tensor) -> Tensor:
         if self.gives_probabilities:
             is_sigmoid = logits.shape[1] == 1
             logits = logits.logit(1e-7) if is_sigmoid else logits.clamp_min(1e-30).log()

@@ -1,6 +1,8 @@
 """How large a network is, and how much arithmetic one image takes."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -26,12 +28,18 @@ def multiply_adds(classifier: Classifier) -> int:
 
     on_cpu = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention}
     blank = torch.zeros(1, classifier.preprocessing.depth, *classifier.preprocessing.size)
-    # nn.MultiheadAttention's fused path is one opaque operation, which would go uncounted.
+    counter = FlopCounterMode(display=False, custom_mapping=on_cpu)
+    with unfused_attention(), torch.no_grad(), counter:
+        classifier(blank)
+    return counter.get_total_flops() // 2
+
+
+@contextmanager
+def unfused_attention() -> Iterator[None]:
+    """nn.MultiheadAttention's fused path is one opaque operation, which no tool can look into."""
     fused = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with torch.no_grad(), FlopCounterMode(display=False, custom_mapping=on_cpu) as counter:
-            classifier(blank)
+        yield
     finally:
         torch.backends.mha.set_fastpath_enabled(fused)
-    return counter.get_total_flops() // 2

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from workbench.data.loading import class_names
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.transforms import Transform, Transformed, describe
 from workbench.errors import WorkbenchError, invalid
-from workbench.files import PathLike
+from workbench.files import PathLike, file_digest
 from workbench.models.architectures import Built, adopt, build, origin_of
 from workbench.models.checkpoints import Checkpoint, read_checkpoint
 from workbench.models.classifier import private_copy
@@ -116,6 +117,7 @@ def load_model(
         assumed=frozenset() if is_published else unstated & set(defaults),
         unknown=unstated - set(defaults),
         expected_accuracy=expected_accuracy,
+        file=(Path(checkpoint).name, file_digest(Path(checkpoint))) if checkpoint else None,
     )
 
 

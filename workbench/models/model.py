@@ -55,6 +55,10 @@ class Model:
     unknown: frozenset[str] = frozenset()
     """Preprocessing settings that only the data can supply."""
     expected_accuracy: float | None = None
+    file: tuple[str, str] | None = None
+    """The name and SHA-256 of its checkpoint."""
+    fitted_here: tuple[str, ...] = ()
+    """The heads that this study fitted, whose last digits differ from machine to machine."""
 
     @property
     def name(self) -> str:
@@ -73,12 +77,18 @@ class Model:
         notes = (*self.notes, note) if note else self.notes
         return replace(self, spec=self.spec.model_copy(update=changes), notes=notes)
 
-    def save(self, path: PathLike, weights: dict[str, Tensor] | None = None) -> None:
-        """Write safetensors that `load_model` reads back with classes and preprocessing."""
+    @property
+    def weights_sha256(self) -> str:
+        return weights_digest(copy_of_weights(self.network))
+
+    def serialised(self, weights: dict[str, Tensor] | None = None) -> bytes:
+        """Safetensors that `load_model` reads back with classes and preprocessing."""
         weights = weights or copy_of_weights(self.network)
         spec = self.spec.model_copy(update={"weights_sha256": weights_digest(weights)})
-        content = safetensors.torch.save(weights, {METADATA_KEY: spec.model_dump_json()})
-        write_atomically(Path(path), content)
+        return safetensors.torch.save(weights, {METADATA_KEY: spec.model_dump_json()})
+
+    def save(self, path: PathLike, weights: dict[str, Tensor] | None = None) -> None:
+        write_atomically(Path(path), self.serialised(weights))
 
     def __repr__(self) -> str:
         settled = "" if self.unknown else f": {self.preprocessing}"

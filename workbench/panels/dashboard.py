@@ -7,6 +7,7 @@ import ipywidgets as widgets
 
 from workbench.distill import custom
 from workbench.errors import unknown
+from workbench.panels.deploy import Deploy
 from workbench.panels.display import Displayable
 from workbench.panels.distil import Distil
 from workbench.panels.gradients import Gradients
@@ -14,6 +15,7 @@ from workbench.panels.heatmaps import Heatmaps
 from workbench.panels.layers import Layers
 from workbench.panels.overview import Overview
 from workbench.panels.panel import Panel
+from workbench.panels.report import Report
 from workbench.panels.runs import Runs
 from workbench.panels.shared import Shared
 from workbench.panels.soft_labels import SoftLabels
@@ -29,6 +31,8 @@ PANELS: tuple[type[Panel], ...] = (
     Gradients,
     Distil,
     Runs,
+    Deploy,
+    Report,
 )
 
 

@@ -11,7 +11,7 @@ from workbench.panels.paging import Pager
 from workbench.panels.panel import Panel
 from workbench.panels.probe import Probe
 from workbench.panels.selections import missed_by_student, where
-from workbench.panels.views import Cards, Chart, columns, controls, offer, set_visible, stack
+from workbench.panels.views import Cards, Chart, Click, columns, controls, offer, set_visible, stack
 
 PAGE = 4
 MISSED = "Teacher right, student wrong"
@@ -75,11 +75,18 @@ class Heatmaps(Panel):
                 "method",
                 "page",
                 "image",
-                on_click=lambda click: self.shared.change(image=click.data),
+                "pins",
+                on_click=self._click,
             ),
             self._checks(),
             Probe(self, self._quick_method).widget,
         ]
+
+    def _click(self, click: Click) -> None:
+        if click.action:
+            self.edit_pin(click)
+        else:
+            self.shared.change(image=click.data)
 
     def _quick_method(self) -> str:
         return "gradcam" if self.method.value in SLOW_METHODS else self.method.value

@@ -229,6 +229,16 @@ class Panel:
         if self.open_tab:
             self.open_tab("Overview")
 
+    def edit_pin(self, click: Click) -> None:
+        if click.action == "unpin":
+            self.study.unpin(click.data)
+        else:
+            self.study.pin(click.data, click.text if click.action == "note" else None)
+        # Drawing this panel again would take the cursor out of the note.
+        was_shown, self.is_shown = self.is_shown, self.is_shown and click.action != "note"
+        self.shared.announce({"pins"})
+        self.is_shown = was_shown
+
     def temperature_slider(self) -> widgets.FloatSlider:
         slider = widgets.FloatSlider(
             description="Temperature", min=0.5, max=16, step=0.1, readout_format=".1f"

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.distill.hint_search import HintTrials
@@ -41,6 +42,8 @@ class Shared:
         self.sweep: Sweep | None = None
         self.trials: dict[tuple[str, str], HintTrials] = {}
         """By student and teacher."""
+        self.exports: dict[str, Path] = {}
+        """The file that each student was last exported to."""
         self.listeners: list[Callable[[set[str]], None]] = []
         self.lock = threading.RLock()
         """Held while drawing: callbacks, cells and the run's watcher may be three threads."""

@@ -27,6 +27,9 @@ class Click:
     y: Any = None
     data: Any = None
     """A point's `customdata`, or an element's `data-pick`."""
+    action: str | None = None
+    """An element's `data-action`; or "note", with the `text` that was typed."""
+    text: str = ""
 
 
 class _Library(anywidget.AnyWidget):
@@ -107,6 +110,13 @@ def controls(*children: widgets.Widget, tight: bool = False) -> widgets.HBox:
 
 def checkbox(label: str) -> widgets.Checkbox:
     return widgets.Checkbox(description=label, indent=False)
+
+
+def text_field(label: str, value: str, pixels: int) -> widgets.Text:
+    """Its value changes on Enter, or when the cursor leaves."""
+    field = widgets.Text(value, description=label, continuous_update=False)
+    field.add_class("wb-sized").layout.grid_template_columns = f"auto {pixels}px"
+    return field
 
 
 def measure_menu(label: str, measures: Iterable[str]) -> widgets.Dropdown:

@@ -5,7 +5,7 @@ from PIL import ImageOps
 
 from workbench.data.preprocessing import displayable
 from workbench.diagnose.diagnosis import Diagnosis
-from workbench.diagnose.finding import Finding, spoken
+from workbench.diagnose.finding import Exhibit, Finding, spoken
 from workbench.figures import findings, overlays
 from workbench.figures.cards import Card, card
 from workbench.measure.evidence import Evidence
@@ -35,8 +35,13 @@ class FindingPlots:
         return card("remedy", finding=finding, figures=texts)
 
     def worst_images(self, finding: Finding) -> Card:
-        pictures = []
-        for one in finding.evidence.exhibits:
-            photo = ImageOps.contain(displayable(self._evidence.pictures(one.sample)), (SIDE, SIDE))
-            pictures.append((one, overlays.address(overlays.outlined(photo, one.box))))
-        return card("exhibits", pictures=pictures)
+        return card("exhibits", pictures=exhibits(self._evidence, finding))
+
+
+def exhibits(evidence: Evidence, finding: Finding) -> list[tuple[Exhibit, str]]:
+    """Each with its picture's address."""
+    pictures = []
+    for one in finding.evidence.exhibits:
+        photo = ImageOps.contain(displayable(evidence.pictures(one.sample)), (SIDE, SIDE))
+        pictures.append((one, overlays.address(overlays.outlined(photo, one.box))))
+    return pictures

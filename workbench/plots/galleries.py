@@ -46,6 +46,7 @@ def comparison(
     opacity: float,
     method: str,
     versus: heatmaps.Target,
+    pins: Mapping[int, str],
 ) -> Card:
     """Photo, teacher, student and their difference, for one class."""
     if not len(rows):
@@ -98,7 +99,17 @@ def comparison(
             )
         answers = [_answer(evidence, name, role, row) for role, name in roles.items()]
         cases.append(_case(evidence, row, frames, answers, explained[place], "\n".join(lines)))
-    return card("gallery", cases=cases, columns=columns)
+    return card("gallery", cases=cases, columns=columns, pins=pins)
+
+
+def pinned(evidence: Evidence, pins: Mapping[int, str]) -> Card:
+    """`pins` are notes by row; the newest are shown."""
+    rows = np.array(list(pins)[-MOST_IMAGES:], np.int64)
+    cases = [
+        _case(evidence, row, [Frame(overlays.address(photo.reduce(2)))], [])
+        for row, photo in zip(rows, photos(evidence, rows), strict=True)
+    ]
+    return card("pinned", cases=cases, pins=pins)
 
 
 def before_and_after(

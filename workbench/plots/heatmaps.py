@@ -6,10 +6,9 @@ import numpy as np
 import plotly.graph_objects as go
 from PIL import ImageOps
 
-from workbench.data.preprocessing import WHOLE, displayable
+from workbench.data.preprocessing import displayable
 from workbench.figures import faithfulness, overlays
 from workbench.figures.cards import Card, Frame, card
-from workbench.formulas.maps import coverage, resample
 from workbench.measure import single
 from workbench.measure.evidence import Evidence, Rows
 from workbench.measure.heatmaps import Target
@@ -43,9 +42,13 @@ class HeatmapPlots:
     ) -> Card:
         """Photo, teacher, student and difference, for `target`; by default the true class."""
         name, paths = self._evidence.teacher(teacher), (teacher_layer, student_layer)
+        rows, pins = self._rows(images), self._study.pins["note"].to_dict()
         return galleries.comparison(
-            self._evidence, self._rows(images), name, paths, target, opacity, method, versus
+            self._evidence, rows, name, paths, target, opacity, method, versus, pins
         )
+
+    def pins(self) -> Card:
+        return galleries.pinned(self._evidence, self._study.pins["note"].to_dict())
 
     def heatmap_agreement(self, teacher: str | None = None) -> Card:
         study = self._study
@@ -89,13 +92,6 @@ class HeatmapPlots:
                 )
                 for one in likely[np.argsort(-now.probabilities[likely])]
             ]
-            frame = galleries.heated(photo, _on_the_whole(now, photo.size[::-1]), opacity)
+            frame = galleries.heated(photo, now.on_the_whole(photo.size[::-1]), opacity)
             columns.append((role, now.heatmap.shape, frame, answers))
         return card("explanation", photo=Frame(overlays.address(photo)), columns=columns)
-
-
-def _on_the_whole(explained: single.Explained, shape: tuple[int, int]) -> np.ndarray:
-    """Scaled to its peak, and cold where the model didn't see the photo."""
-    heatmap, box, whole = explained.heatmap[None], explained.box[None], np.array([WHOLE])
-    values = resample(heatmap, box, whole, shape) * coverage(whole, box, shape)
-    return values[0] / (heatmap.max() or 1)

@@ -13,6 +13,7 @@ from workbench.figures.style import colours
 from workbench.measure.evidence import Rows
 from workbench.names import STUDENT
 from workbench.plots import galleries, summaries
+from workbench.plots.deployment import DeploymentPlots
 from workbench.plots.findings import FindingPlots
 from workbench.plots.heatmaps import HeatmapPlots
 from workbench.plots.training import TrainingPlots
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from workbench.study import Study
 
 
-class Plots(FindingPlots, HeatmapPlots, TrainingPlots):
+class Plots(DeploymentPlots, FindingPlots, HeatmapPlots, TrainingPlots):
     """Each method gives a Plotly figure, or a card of HTML; both display in a notebook."""
 
     def __init__(self, study: "Study") -> None:

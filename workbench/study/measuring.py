@@ -1,97 +1,44 @@
-"""The facade. It only delegates."""
+"""The part of `Study` that measures and diagnoses."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from workbench.data.loading import load_data
 from workbench.data.samples import Data
 from workbench.diagnose import examination
 from workbench.diagnose.diagnosis import Diagnosis
 from workbench.diagnose.examination import History
 from workbench.distill import (
-    comparison,
-    estimate,
-    hint_search,
-    launching,
     probing,
     suggestion,
-    sweeps,
 )
-from workbench.distill.hint_search import HintTrials, Pairs
-from workbench.distill.job import data_digest
-from workbench.distill.presets import DEFAULT
 from workbench.distill.recipe import Recipe
-from workbench.distill.run import Run, load_run, stored_runs
-from workbench.distill.sweeps import Sweep
-from workbench.files import PathLike
+from workbench.distill.run import Run
 from workbench.formulas.intervals import Estimate
 from workbench.measure import (
     faithfulness,
     gradients,
     heatmaps,
-    preparation,
     scores,
     similarity,
     single,
     soft_labels,
     teachers,
 )
-from workbench.measure.evidence import Rows
+from workbench.measure.evidence import Evidence, Rows
 from workbench.measure.heatmaps import Target
 from workbench.measure.similarity import LayerChoice
 from workbench.measure.single import Region, Subject
-from workbench.models.loading import ModelSource, as_model, named_teachers
 from workbench.names import STUDENT
-from workbench.plots.plots import Plots
-
-if TYPE_CHECKING:
-    from workbench.panels.dashboard import Dashboard
-    from workbench.panels.shared import Shared
 
 
-class Study:
-    """Teachers and a student, compared on validation images. Displaying it opens the dashboard.
-
-    Wherever a method takes `teacher`, the default is the first. Images are given by their rows in
-    `images`, and accuracies are fractions.
-
-    Args:
-        data: what `load_data` returns or takes.
-        teachers: one, a list, or a dict by name; each is what `load_model` returns or takes.
-        seed: decides any validation split, and the samples of the costly measures.
-        sample_size: the most images that CKA uses; gradients use a quarter as many.
-        runs: the folder that runs are saved in.
-        history: how the student was trained, for `diagnose`: a run, its folder, or a CSV log.
-    """
-
-    def __init__(
-        self,
-        data: Any,
-        teachers: ModelSource | Sequence[ModelSource] | Mapping[str, ModelSource],
-        student: ModelSource,
-        *,
-        seed: int = 0,
-        sample_size: int = 512,
-        runs: PathLike = "runs",
-        history: History = None,
-    ) -> None:
-        loaded = load_data(data)
-        models = named_teachers(teachers) | {STUDENT: as_model(student)}
-        self.evidence = preparation.prepare(loaded, models, seed, sample_size)
-        self.runs, self._history = Path(runs).expanduser().resolve(), examination.located(history)
-
-    def with_student(self, student: ModelSource) -> "Study":
-        """A study of another student, on the same images with the same teachers."""
-        study = object.__new__(Study)
-        study.evidence = preparation.with_student(self.evidence, as_model(student))
-        study.runs, study._history = self.runs, None
-        return study
+class Measuring:
+    evidence: Evidence
+    runs: Path
+    history: Run | Path | None
 
     # What is studied
 
@@ -304,112 +251,5 @@ class Study:
     ) -> Iterator[Diagnosis]:
         """The same, as it stands after each check."""
         chosen = self.evidence.teacher(teacher)
-        source = examination.located(history) or self._history
+        source = examination.located(history or self.history)
         return examination.stepwise(self.evidence, chosen, self.runs, source)
-
-    # Choosing hints
-
-    def rank_hints(
-        self,
-        teacher: str | None = None,
-        teacher_layers: LayerChoice = "stages",
-        student_layers: LayerChoice = "stages",
-        afresh: bool = False,
-    ) -> pd.DataFrame:
-        """Pairs of layers, the most promising first: shapes, CKA, channel ratio, depths, why."""
-        return hint_search.pair_table(
-            self.evidence, self.evidence.teacher(teacher), teacher_layers, student_layers, afresh
-        )
-
-    def hint_gradients(self, recipe: Recipe) -> pd.Series:
-        """The variance of its hints' gradient, and that gradient's cosine with the task's."""
-        return hint_search.pair_gradients(self.evidence, recipe)
-
-    def start_hint_trials(
-        self, recipe: Recipe | None = None, pairs: Pairs = 3, seeds: Iterable[int] | None = None
-    ) -> HintTrials:
-        """Queue half-length runs with no hint and with each of `pairs`, or of so many best."""
-        return hint_search.start_trials(
-            self.evidence, recipe or self.suggested_recipe(), pairs, seeds, self.runs
-        )
-
-    def try_hints(
-        self, recipe: Recipe | None = None, pairs: Pairs = 3, seeds: Iterable[int] | None = None
-    ) -> pd.DataFrame:
-        """The same, but wait, and give each pair's gain over no hint on validation."""
-        return self.start_hint_trials(recipe, pairs, seeds).wait().gains
-
-    # Training
-
-    def suggested_recipe(self, teacher: str | None = None, preset: str = DEFAULT) -> Recipe:
-        """One of `wb.PRESETS`, with the temperature, layers and epochs that suit this study."""
-        return suggestion.suggested_recipe(self.evidence, self.evidence.teacher(teacher), preset)
-
-    def start(self, recipe: Recipe | None = None) -> Run:
-        """Begin to train a copy of the student, beside its control, and return at once."""
-        chosen = self.suggested_recipe() if recipe is None else recipe
-        return launching.start(self.evidence, [chosen], self.runs)[0]
-
-    def distill(self, recipe: Recipe | None = None) -> Run:
-        """The same as `start`, but wait for the end."""
-        return self.start(recipe).wait()
-
-    def start_sweep(self, recipes: Iterable[Recipe], seeds: Iterable[int] | None = None) -> Sweep:
-        """Queue a run for each recipe and seed, and return at once."""
-        return sweeps.start(self.evidence, sweeps.with_seeds(recipes, seeds), self.runs)
-
-    def sweep(self, recipes: Iterable[Recipe], seeds: Iterable[int] | None = None) -> pd.DataFrame:
-        """Train them all, and give a row per recipe, pooled over `seeds`."""
-        return self.start_sweep(recipes, seeds).wait().table
-
-    def estimate(
-        self, recipes: Recipe | Iterable[Recipe], seeds: Iterable[int] | None = None
-    ) -> float:
-        """Roughly how many seconds a run or a sweep would take here."""
-        groups = sweeps.with_seeds(recipes, seeds)
-        return estimate.seconds_for(self.evidence, [one for group in groups for one in group])
-
-    def compare(self, runs: Run | Sequence[Run] | None = None) -> pd.DataFrame:
-        """A row per recipe, pooled over its seeds; by default of all the stored runs."""
-        chosen = [runs] if isinstance(runs, Run) else runs
-        return comparison.compare(
-            comparison.by_recipe(self.stored_runs() if chosen is None else chosen)
-        )
-
-    def resume(self, run: Run | PathLike) -> Run:
-        """Go on with an unfinished run from its last whole epoch, and return at once."""
-        return launching.resume(self.evidence, run if isinstance(run, Run) else self.load_run(run))
-
-    def stored_runs(self) -> list[Run]:
-        """The runs in the folder `runs` that used these images, oldest first."""
-        return stored_runs(self.runs, data_digest(self.data), self.evidence.model(STUDENT).model)
-
-    def load_run(self, folder: PathLike) -> Run:
-        """A stored run of this student's architecture, by its path or its name in `runs`."""
-        path = self.runs / folder if (self.runs / folder).is_dir() else folder
-        return load_run(path, self.evidence.model(STUDENT).model)
-
-    # Display
-
-    @property
-    def plot(self) -> Plots:
-        return Plots(self)
-
-    @cached_property
-    def _shared(self) -> "Shared":
-        from workbench.panels.shared import Shared
-
-        return Shared(self)
-
-    def panel(self, *titles: str) -> "Dashboard":
-        """Some of the dashboard's tabs, such as "Heatmaps". All panels of a study are linked."""
-        from workbench.panels.dashboard import Dashboard
-
-        return Dashboard(self._shared, titles)
-
-    def _ipython_display_(self) -> None:
-        self.panel()._ipython_display_()
-
-    def __repr__(self) -> str:
-        student = self.evidence.model(STUDENT).model.name
-        return f"<Study of {self.data.name!r}: {', '.join(self.teachers)} → {student}>"

@@ -67,6 +67,14 @@ def test_the_examples_of_training_run(page, study, networks, unregistered):
         assert wb.Recipe(**tomllib.loads(example)).hints
 
 
+@pytest.mark.parametrize("page", ["audits.md", "deployment.md"])
+def test_the_examples_of_shipping_run(page, study):
+    names = {"study": study, "wb": wb}
+    for example in blocks(page, "python"):
+        exec(example, names)
+    assert names["written"].path.is_file()
+
+
 def test_the_examples_of_diagnosis_run():
     names = {}
     exec(blocks("diagnosis.md", "python")[0], names)
@@ -78,6 +86,6 @@ def test_the_examples_of_diagnosis_run():
 
 def test_every_setting_preset_and_call_is_in_the_manual():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
-    public = [name for name in vars(wb.Study) if not name.startswith("_") and name != "data"]
+    public = [name for name in dir(wb.Study) if not name.startswith("_") and name != "data"]
     names = [*wb.__all__, *wb.Recipe.model_fields, *wb.PRESETS, *HINT_METHODS, *public]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.data.samples import Data, Sample
 from workbench.data.splits import stratified_order
 from workbench.data.views import Pictures
+from workbench.errors import WorkbenchError
 from workbench.export.graph import Match, checked_graph
 from workbench.export.quantising import CALIBRATION_IMAGES, quantised
 from workbench.export.runtime import Session, input_batches

@@ -108,7 +108,9 @@ def decimal(value: float, digits: int = 2) -> str:
 
 def significant(value: float) -> str:
     """Three digits, without an exponent."""
-    return "–" if pd.isna(value) else f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    if pd.isna(value):
+        return "–"
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
 def points(share: float) -> str:

@@ -144,6 +144,7 @@ class Deploy(Panel):
             student = self.shared.student
             whose = "the original student" if student == ORIGINAL else f"the student of {student}"
             title.show(f"Ship {whose}")
+            self.note('study.export("student.onnx")')
             outcome.show(None)
 
         self.part(arrange)

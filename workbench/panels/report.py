@@ -1,5 +1,7 @@
 """The Report tab."""
 
+from typing import Any
+
 import ipywidgets as widgets
 
 from workbench.panels.panel import Panel
@@ -30,7 +32,9 @@ class Report(Panel):
         self.outcome = Text("code")
         self.explain = self.button("Explain the chosen image", self._explain)
         self.part(lambda: self.outcome.show(None))
-        self.part(self._name_image, "image")
+        for control in (*self.limits.values(), self.heading, self.photos, self.file, self.form):
+            self.local(control, "settings")
+        self.part(self._describe, "image", "settings")
         write = self.button("Write the report", self._write, button_style="primary")
         return [
             stack(
@@ -55,19 +59,27 @@ class Report(Panel):
             ),
         ]
 
-    def _name_image(self) -> None:
+    def _describe(self) -> None:
         self.explain.description = f"Explain image {self.shared.image} on one page"
+        settings = "".join(f", {key}={value!r}" for key, value in self._settings().items())
+        self.note(f"study.report({self.file.value!r}{settings}, limits={self._limits()})")
+        self.note(f"study.decision_form({self.form.value!r}, {self.shared.image}{settings})")
+
+    def _settings(self) -> dict[str, Any]:
+        title = self.heading.value.strip() or None
+        return {"teacher": self.teacher, "title": title, "photos": self.photos.value}
+
+    def _limits(self) -> dict[str, str]:
+        return {name: one.value for name, one in self.limits.items() if one.value.strip()}
 
     def _write(self) -> None:
         self.outcome.show(None)
         exported = self.shared.exports.get(self.shared.student)
         written = self.study.report(
             self.file.value.strip(),
-            self.teacher,
-            limits={name: one.value for name, one in self.limits.items() if one.value.strip()},
-            title=self.heading.value.strip() or None,
-            photos=self.photos.value,
+            limits=self._limits(),
             exported=exported if exported and exported.is_file() else None,
+            **self._settings(),
         )
         if self.tables.value:
             written.save_tables(written.path.parent)
@@ -76,12 +88,8 @@ class Report(Panel):
     def _explain(self) -> None:
         self.outcome.show(None)
         image = self.shared.image
+        note = self.study.pins["note"].get(image, "")
         written = self.study.decision_form(
-            self.form.value.strip(),
-            image,
-            self.teacher,
-            note=self.study.pins["note"].get(image, ""),
-            title=self.heading.value.strip() or None,
-            photos=self.photos.value,
+            self.form.value.strip(), image, note=note, **self._settings()
         )
         self.outcome.show(repr(written))

@@ -36,6 +36,12 @@ class Lesson:
     """Teachers × views × images × classes."""
     readings: Mapping[Tap, Tensor] | None = None
 
+    def __getitem__(self, row: int) -> "Lesson":
+        """One image's, without its readings."""
+        one = slice(row, row + 1)
+        logits = None if self.logits is None else self.logits[:, :, one]
+        return Lesson(self.inputs[one], self.labels[one], self.label_weights[one], logits)
+
 
 def label_weights(labels: Tensor, class_count: int) -> Tensor:
     """Rows that make a mean over all the images a mean over those with a label."""
@@ -61,6 +67,20 @@ class Objective(nn.Module):
     ) -> dict[str, Tensor]:
         """Each loss by name, before any weight or scale."""
         return self._terms(*self._run(student, lesson), lesson, temperature)
+
+    def summed_terms(
+        self, student: Classifier, lesson: Lesson, temperature: float | None
+    ) -> dict[str, Tensor]:
+        """The same from one pass, but each the sum of what every image would give by itself."""
+        logits, grids = self._run(student, lesson)
+        apart = [(ours.split(1), theirs.split(1)) for ours, theirs in grids]
+        found = [
+            self._terms(
+                own, [(ours[row], theirs[row]) for ours, theirs in apart], lesson[row], temperature
+            )
+            for row, own in enumerate(logits.split(1))
+        ]
+        return {name: torch.stack([one[name] for one in found]).sum() for name in found[0]}
 
     def hint_total(self, terms: Mapping[str, Tensor]) -> Tensor:
         weighted = [pair.hint.weight * terms[pair.hint.title] for pair in self.pairs]

@@ -78,8 +78,12 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
             if plan.pairs:
                 objective.calibrate(student, lesson(rows[:CALIBRATION_IMAGES]), training=False)
 
+        # A Grad-CAM hint reaches the weights a second way, through its own backward pass.
+        may_batch = size == 1 and all(pair.student.reading != "gradcam" for pair in plan.pairs)
+        terms_of = objective.summed_terms if may_batch else objective.terms
+
         def losses(rows: np.ndarray) -> dict[str, Tensor]:
-            terms = objective.terms(student, lesson(rows), temperature)
+            terms = terms_of(student, lesson(rows), temperature)
             if plan.pairs:
                 terms[HINT] = objective.hint_total(terms)
             return {
@@ -88,7 +92,7 @@ def loss_statistics(evidence: Evidence, name: str, loss: str, given: Recipe | No
                 if name == TASK or per_image.get(name) == per_image[loss]
             }
 
-        return statistics(student, units, losses)
+        return statistics(student, units, losses, may_batch)
 
     # A user's own method may be redefined under the same name.
     custom = revisions(recipe)

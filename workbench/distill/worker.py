@@ -28,7 +28,7 @@ from workbench.progress import reporting_to
 IDLE_SECONDS = 600
 
 
-def _executor() -> Any:
+def executor() -> Any:
     # Interrupting a cell signals every process of the kernel; only Stop should end a run.
     ignore_interrupts = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     # loky would take the pictures that are kept between runs for a leak, and restart the process.
@@ -38,9 +38,9 @@ def _executor() -> Any:
     )
 
 
-def warm_up() -> None:
+def warm_up() -> Future[None]:
     """Start the process and its imports while the user is still choosing a recipe."""
-    _executor().submit(_import_optimisers)
+    return executor().submit(_import_optimisers)
 
 
 def _import_optimisers() -> None:
@@ -72,7 +72,7 @@ def submit(parcel: tuple[bytes, bytes], plan: Plan, folder: RunFolder, claim: Ba
 
     settings = {key: value for key, value in os.environ.items() if key.startswith("WORKBENCH_")}
     surroundings = (Path.cwd(), sys.path, settings)
-    _executor().submit(_train, parcel, plan, folder, *surroundings).add_done_callback(finish)
+    executor().submit(_train, parcel, plan, folder, *surroundings).add_done_callback(finish)
 
 
 def record_failure(folder: RunFolder, error: BaseException) -> str:

@@ -1,7 +1,8 @@
 """How much per-image gradients differ, per layer, for any loss. Exact, and in flat memory."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from workbench.errors import WorkbenchError
+from workbench.measure.batched_gradients import Tally, UnbatchableError, Watcher
 from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.models.classifier import Classifier
@@ -16,6 +18,8 @@ from workbench.models.taps import differentiable
 from workbench.progress import track
 
 TASK = "task"
+AGREEMENT, NEGLIGIBLE = 0.01, 1e-9
+"""Of two computations of a squared norm; rounding can move a ReLU across its bend."""
 Losses = Callable[[np.ndarray], Mapping[str, Tensor]]
 """Runs the network on the images in some rows, and gives the task loss and any others by name."""
 
@@ -30,60 +34,76 @@ def unfrozen(network: nn.Module) -> Iterator[list[nn.Parameter]]:
 
 
 def sampled_rows(evidence: Evidence) -> np.ndarray:
-    """Each image costs a backward pass of its own, so gradients use a quarter of the sample."""
+    """A backward pass costs more than the survey does, so gradients use a quarter of the sample."""
     if len(evidence.samples) < 2:
         raise WorkbenchError("A variance needs two validation images or more; add some.")
     return evidence.order[: evidence.sample_size // 4]
-
-
-class _Moments:
-    """Welford's running mean and sum of squared deviations, per parameter tensor."""
-
-    def __init__(self, parameters: Sequence[Tensor]) -> None:
-        self.mean = [torch.zeros_like(parameter) for parameter in parameters]
-        self.deviations = np.zeros(len(parameters))
-        self.squared_norms: list[np.ndarray] = []
-
-    def add(self, gradients: Sequence[Tensor]) -> None:
-        count = len(self.squared_norms) + 1
-        squares = []
-        for gradient, mean in zip(gradients, self.mean, strict=True):
-            step = gradient - mean
-            mean.add_(step, alpha=1 / count)
-            squares.append(torch.stack([_dot(gradient, gradient), _dot(step, step)]))
-        norms, steps = torch.stack(squares).T.cpu().double().numpy()
-        self.squared_norms.append(norms)
-        self.deviations += steps * (count - 1) / count
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum()
 
 
-def statistics(classifier: Classifier, units: np.ndarray, losses: Losses) -> Arrays:
-    """Per loss and parameter tensor: variance across `units`, and products of mean gradients.
-
-    Each row of `units` holds the images of one gradient: one, or a batch.
-    """
-    moments: dict[str, _Moments] = {}
+def _one_by_one(classifier: Classifier, units: np.ndarray, losses: Losses) -> dict[str, Tally]:
+    """A backward pass for each gradient, which suits any network and any loss."""
     with unfrozen(classifier.network) as parameters:
+        tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters))
         for rows in track(list(units), f"Gradients of {classifier.name}"):
             for term, loss in losses(rows).items():
                 gradients = torch.autograd.grad(
                     loss, parameters, retain_graph=True, materialize_grads=True
                 )
-                if term not in moments:
-                    moments[term] = _Moments(parameters)
-                moments[term].add(gradients)
-    arrays = {"units": units}
-    for term, found in moments.items():
-        arrays[f"{term} variance"] = found.deviations / (len(units) - 1)
-        arrays[f"{term} squared norms"] = np.stack(found.squared_norms)
+                for place, gradient in enumerate(gradients):
+                    tallies[term].add_each(place, [gradient])
+    return tallies
+
+
+def _in_batches(classifier: Classifier, rows: np.ndarray, losses: Losses) -> dict[str, Tally]:
+    """For each size of batch, one image is also done by itself, and must come out the same."""
+    parts = np.array_split(rows, -(-len(rows) // classifier.batch_size))
+    checks = {len(part): place for place, part in reversed(list(enumerate(parts)))}.values()
+    alone = {place: _one_by_one(classifier, parts[place][-1:, None], losses) for place in checks}
+    with unfrozen(classifier.network) as parameters:
+        tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters))
+        for place, part in enumerate(track(parts, f"Gradients of {classifier.name}")):
+            with closing(Watcher(classifier.network, len(part))) as watcher:
+                with watcher.watching():
+                    found = losses(part)
+                for term in list(found):
+                    watcher.backward(found.pop(term), tallies[term])
+            for term, tally in alone.pop(place, {}).items():
+                ours, theirs = (_squares(one)[-1] for one in (tallies[term], tally))
+                if not np.allclose(ours, theirs, AGREEMENT, NEGLIGIBLE * theirs.max()):
+                    raise UnbatchableError(term)
+    return tallies
+
+
+def _squares(tally: Tally) -> np.ndarray:
+    """Gradients × parameter tensors."""
+    return torch.stack([torch.cat(one) for one in tally.squares], 1).cpu().double().numpy()
+
+
+def statistics(
+    classifier: Classifier, units: np.ndarray, losses: Losses, may_batch: bool = True
+) -> Arrays:
+    """Per loss and parameter tensor: variance across `units`, and products of mean gradients.
+
+    Each row of `units` holds the images of one gradient: one, or a batch. With `may_batch`,
+    `losses` may be given several images, and sums their own losses.
+    """
+    tallies = None
+    if may_batch and classifier.batch_size > 1:
+        with suppress(UnbatchableError, RuntimeError, ValueError):  # real errors come again below
+            tallies = _in_batches(classifier, units.ravel(), losses)
+    tallies = tallies or _one_by_one(classifier, units, losses)
+    arrays, count = {"units": units}, len(units)
+    for term, tally in tallies.items():
         for other in {term, TASK}:
-            products = [
-                _dot(a, b).item() for a, b in zip(found.mean, moments[other].mean, strict=True)
-            ]
-            arrays[f"{term} × {other}"] = np.array(products)
+            products = torch.stack(list(map(_dot, tally.sums, tallies[other].sums)))
+            arrays[f"{term} × {other}"] = products.cpu().double().numpy() / count**2
+        arrays[f"{term} squared norms"] = squares = _squares(tally)
+        deviations = squares.sum(0) - count * arrays[f"{term} × {term}"]
+        arrays[f"{term} variance"] = deviations.clip(0) / (count - 1)
     return arrays
 
 
@@ -92,7 +112,8 @@ def task_statistics(evidence: Evidence, name: str) -> Arrays:
 
     def losses(rows: np.ndarray) -> dict[str, Tensor]:
         labels = torch.tensor(evidence.labels[rows], device=classifier.device)
-        return {TASK: nn.functional.cross_entropy(classifier(evidence.inputs(name, rows)), labels)}
+        logits = classifier(evidence.inputs(name, rows))
+        return {TASK: nn.functional.cross_entropy(logits, labels, reduction="sum")}
 
     return evidence.remember(
         "gradients", [name], len(rows), lambda: statistics(classifier, rows[:, None], losses)

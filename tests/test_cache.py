@@ -4,8 +4,8 @@ import torch
 from torch import nn
 
 from tests.toys import Net, model, shape_picture, study_of, write_shapes
-from workbench import files
-from workbench.measure import cache, evidence
+from workbench import cache, files
+from workbench.measure import evidence
 
 
 @pytest.fixture(autouse=True)

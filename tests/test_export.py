@@ -178,6 +178,13 @@ def test_a_devices_latency_holds_for_the_build_and_is_kept(study, shapes, networ
     assert "Pi 5 (ms)" not in study.tradeoff()
 
 
+def test_a_stride_makes_another_build(study, networks):
+    dense = copy.deepcopy(networks["student"])
+    dense.first[0].stride = (1, 1)
+    study.note_latency("student", "Pi 5", 12.5)
+    assert "Pi 5 (ms)" not in study.with_student(model(dense)).tradeoff()
+
+
 class Awkward(nn.Module):
     def __init__(self):
         super().__init__()

@@ -74,7 +74,7 @@ def test_entropy_rises_with_temperature(values, temperature, factor):
 
 
 def signatures(features, groups):
-    return torch.cat([signature(features[rows]) for rows in groups])[None]
+    return torch.cat([signature(features[rows] @ features[rows].T) for rows in groups])[None]
 
 
 @given(seeds, st.integers(4, 12))

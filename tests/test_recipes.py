@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.toys import hinted
 from workbench.data.views import batch_order, diversified
-from workbench.distill import schedules, team
+from workbench.distill import schedules
 from workbench.distill.batches import Stream, rendered_ahead
 from workbench.distill.job import materials_for, plan_of
+from workbench.measure import team
 
 HINT = {"teacher_layer": "a", "student_layer": "b"}
 EVERYTHING = wb.Recipe(

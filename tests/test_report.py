@@ -114,6 +114,30 @@ def test_it_shows_the_run_and_the_export_that_made_its_student(study):
     assert "made this student" in words_of("after.html")
 
 
+def test_an_export_with_other_preprocessing_is_not_this_students(study, networks):
+    study.with_student(model(networks["student"], mean=0, std=1)).export("stale.onnx")
+    assert "export SHA-256" not in facts_of(study.report("audit.html", cases=1).path)
+    with pytest.raises(wb.WorkbenchError, match="by its 'preprocessing'"):
+        study.report("audit.html", exported="stale.onnx")
+    with pytest.raises(wb.WorkbenchError, match="covers no exported file"):
+        study.verify("audit.html", exported="stale.onnx")
+    with pytest.raises(wb.WorkbenchError, match="already exists"):
+        study.decision_form("audit.html", 0)
+
+
+def test_a_copy_under_another_label_is_not_taken_for_the_chosen_image(shapes, networks):
+    shutil.copytree(shapes / "val", "val")
+    shutil.copy("val/cross/0.png", "val/disc/copy.png")
+    Image.new("RGB", (3000, 3)).save("thin.png")
+    study = wb.Study("val", model(networks["big"]), model(networks["student"]))
+    for row in (0, study.images["path"].tolist().index("disc/copy.png")):
+        study.pin(row, "this one")
+        assert study.pins.index.tolist() == [row]
+        text = words_of(study.decision_form("form.html", row).path)
+        assert f"Labelled {study.images['label'][row]}" in text
+    assert "Not labelled" in words_of(study.decision_form("form.html", "thin.png").path)
+
+
 def test_pins_are_kept_and_marked_as_chosen(study, networks):
     study.pin(3, "first thought")
     study.pin(5)
@@ -187,6 +211,7 @@ def test_one_decision_on_a_new_picture(study, tmp_path):
         ({"limits": {"min_accuracy": "nan"}}, "such as 0.9 or 90%"),
         ({"limits": {"min_acuracy": 0.9}}, "Did you mean 'min_accuracy'"),
         ({"limits": {"min_group_accuracy": 0.5}}, "needs groups"),
+        ({"limits": {"max_gap": 1}}, "such as 0.9 or 90%"),
         ({"cases": 0}, "from 1 to 200"),
         ({"exported": "absent.onnx"}, "no exported file"),
         ({"path": "audit.pdf"}, r"ending in \.html"),
@@ -228,7 +253,10 @@ def test_the_rule_always_draws_failures(kinds, count, seed):
         ("~/secret/a.jpg", "a.jpg"),
         ("/home/jane/a.jpg is like val/rose/1.jpg", "a.jpg is like val/rose/1.jpg"),
         ("/Users/j.doe/OneDrive - Acme Corp/a.jpg", "a.jpg"),
-        ("val/rose/1.jpg", None),
+        (r"kept in /home/alice, and C:\Users\alice", "kept in ~, and ~"),
+        ("in./home/alice/x.png", "in.~/x.png"),
+        ("10 /s on line A/B; scratch /dent/ chip", None),
+        ("val/home/1.jpg", None),
         ("AC/DC / rock / pop, 1/16 and 3/4", None),
         ("https://example.org/a/b", None),
         ("<b>a</b> and <i>b</i>", None),

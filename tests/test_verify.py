@@ -84,6 +84,19 @@ def test_other_weights_and_other_images_are_named(written, shapes, networks):
     assert "SHA-256 of the test pictures" in found and "SHA-256 of the training" not in found
 
 
+def test_teachers_are_known_by_their_weights(shapes, networks):
+    teachers = {"big": model(networks["big"]), "blind": model(Net(seed=5))}
+    student = model(networks["student"])
+    wb.Study(shapes, teachers, student).report("audit.html", cases=1)
+    assert "finding teacher-conflict" in Path("audit.html").read_text(encoding="utf-8")
+    swapped = wb.Study(shapes, {"x": teachers["blind"], "y": teachers["big"]}, student)
+    assert (result := swapped.verify("audit.html")).ok and not result.unchecked
+    alone = wb.Study(shapes, teachers["big"], student).verify("audit.html")
+    assert alone.ok and "teacher-conflict" in alone.unchecked[0]
+    other = wb.Study(shapes, model(networks["other"]), student).verify("audit.html")
+    assert other.differences[0].startswith("SHA-256 of the teacher's weights")
+
+
 def test_it_takes_nothing_from_the_cache(shapes, networks, tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
 

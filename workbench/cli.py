@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -91,6 +92,19 @@ def _opened(
     return study
 
 
+def _measured(open_study: Callable[[], "Study"]) -> "Study":
+    """Under torchrun, the processes share the measuring pass, and then all but the first end."""
+    from workbench.measure import team
+
+    with team.joined():
+        study = open_study()
+        if team.size() > 1:
+            study.evidence.surveys(*study.evidence.models)
+        if team.rank():
+            raise typer.Exit
+    return study
+
+
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def lab(
     context: typer.Context,
@@ -137,7 +151,8 @@ def diagnose(
     described, trusted = _described(data, teachers, student, study, trust)
     with redirect_stdout(sys.stderr):  # a model that prints must not break the JSON
         told: set[str] = set()
-        for diagnosis in _opened(described, study, trusted).diagnose_stepwise(history=history):
+        opened = _measured(lambda: _opened(described, study, trusted, history=history))
+        for diagnosis in opened.diagnose_stepwise():
             for cause in {one.cause for one in diagnosis.findings} - told:
                 told.add(cause)
                 print(f"Found signs of {cause}.")
@@ -167,16 +182,17 @@ def distill(
     ] = None,
 ) -> None:
     """Train a recipe beside its control. Under torchrun, the processes share the work."""
-    from workbench.distill import launching, team
+    from workbench.distill import launching
     from workbench.distill.recipe import Recipe
+    from workbench.measure import team
     from workbench.study_file import imported
 
     for module in modules or ():
         imported(module, Path.cwd(), [module])
     chosen = Recipe.read(recipe)
     described, trusted = _described(data, teachers, student, study, trust)
-    opened = _opened(described, study, trusted)
     with team.joined():
+        opened = _opened(described, study, trusted)
         try:
             run = launching.train_here(opened.evidence, chosen, runs.expanduser().resolve(), resume)
         except KeyboardInterrupt:
@@ -224,7 +240,7 @@ def report(
     if image and (bounds or tables or exported):
         raise WorkbenchError("A form for one --image has no --limit, --tables or --exported.")
     described, trusted = _described(data, teachers, student, study, trust)
-    opened = _of_run(_opened(described, study, trusted, runs, history), run)
+    opened = _measured(lambda: _of_run(_opened(described, study, trusted, runs, history), run))
     if image:
         written = opened.decision_form(out, image, title=title, photos=photos)
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.machine import describe_machine
-from benchmarks.speed import measuring, training
+from benchmarks.speed import measuring, touching, training, waiting
 from workbench.progress import reporting_to
 
 PARTS = {
@@ -14,6 +14,9 @@ PARTS = {
     "gradcam": measuring.gradcam,
     "variance": measuring.variance,
     "runs": training.runs,
+    "reopening": waiting.reopening,
+    "touching": touching.touching,
+    "first-heatmaps": waiting.first_heatmaps,
 }
 
 

@@ -75,8 +75,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def race(entrants: Mapping[str, Callable[[], Callable[[], object]]], repeats: int) -> dict[str, float]:
-    """Each gets ready with an empty cache, and gives what is timed. They take turns; the median counts."""
+def race(
+    entrants: Mapping[str, Callable[[], Callable[[], object]]], repeats: int
+) -> dict[str, float]:
+    """In turn, each gets ready with an empty cache and gives what is timed. The median counts."""
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for _ in range(repeats):
         for name, ready in entrants.items():

@@ -63,7 +63,10 @@ def _against(name: str, size: int, ask: object, others: dict, repeats: int) -> d
             teacher, student = (wb.load_model(network(one), size=size) for one in (MOBILENET, name))
             return partial(ask, wb.Study(folder, teacher, student))
 
-        rivals = {key: lambda work=work: partial(work, network(name), images) for key, work in others.items()}
+        rivals = {
+            key: lambda work=work: partial(work, network(name), images)
+            for key, work in others.items()
+        }
         return race({"ours": ready} | rivals, repeats)
 
 

@@ -28,7 +28,7 @@ def _ready(folder: object) -> wb.Study:
 
 
 def runs(repeats: int) -> Iterator[Row]:
-    """Each is timed once, being long. The peers keep nothing, so eight runs cost them eight times one."""
+    """Each is timed once. The peers keep nothing, so eight runs cost them eight times one."""
     with flowers(train=800, val=100) as folder:
         train, val = (
             peers.photos(folder / split, network(MOBILENET), SIZE, split == "train")
@@ -36,8 +36,13 @@ def runs(repeats: int) -> Iterator[Row]:
         )
         theirs = race(
             {
-                name: lambda run=run: partial(run, network(RESNET50), network(MOBILENET), train, val, EPOCHS)
-                for name, run in (("timm", peers.timm_run), ("torchdistill", peers.torchdistill_run))
+                name: lambda run=run: partial(
+                    run, network(RESNET50), network(MOBILENET), train, val, EPOCHS
+                )
+                for name, run in (
+                    ("timm", peers.timm_run),
+                    ("torchdistill", peers.torchdistill_run),
+                )
             },
             1,
         )
@@ -52,9 +57,15 @@ def runs(repeats: int) -> Iterator[Row]:
         with empty_cache():
             study = _ready(folder)
             hints = [[], study.suggested_recipe().hints]
-            sweep = seconds(partial(study.sweep, RECIPE.varied(temperature=[1, 2, 4, 8], hints=hints)))
+            sweep = seconds(
+                partial(study.sweep, RECIPE.varied(temperature=[1, 2, 4, 8], hints=hints))
+            )
     for place, (peer, time) in enumerate(theirs.items()):
         yield faster("" if place else "first run", first, peer, time, 1)
     best = min(theirs.values())
-    yield faster("a later run, with the same weights as without the cache", later, "the quicker", best, 5)
-    yield faster("a first sweep of eight recipes, four with a hint", sweep, "eight of its runs", 8 * best, 3)
+    yield faster(
+        "a later run, with the same weights as without the cache", later, "the quicker", best, 5
+    )
+    yield faster(
+        "a first sweep of eight recipes, four with a hint", sweep, "eight of its runs", 8 * best, 3
+    )

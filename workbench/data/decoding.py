@@ -55,9 +55,13 @@ class ImageFile:
     path: Path
     mask_path: Path | None = None
 
-    def picture(self) -> Image.Image:
+    def picture(self, reduction: int = 1) -> Image.Image:
+        """`reduction` is a power of two. A JPEG is decoded at that size, which is much quicker."""
         with open_image(self.path) as image:
-            return as_viewed(image)
+            width = image.width
+            image.draft(None, (max(1, width // reduction), max(1, image.height // reduction)))
+            rest = max(1, round(reduction * image.width / width))
+            return as_viewed(image).reduce(rest) if rest > 1 else as_viewed(image)
 
     def mask(self) -> Image.Image | None:
         """Masks use 1, 255, palette indices or alpha: all but zero is the object."""

@@ -1,6 +1,6 @@
 """The images that a user has pinned for the report, with their notes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -24,6 +24,21 @@ def key_of(sample: Sample) -> str:
     return sample.digest.split()[0]
 
 
+def rows_of(samples: Sequence[Sample], names: Mapping[str, str]) -> dict[str, int]:
+    """By key, the row of each that is there. Among copies, the end of its name decides."""
+    found: dict[str, int] = {}
+    for row, sample in enumerate(samples if names else ()):
+        if (key := key_of(sample)) in names and (
+            key not in found
+            or (
+                sample.name.endswith(names[key])
+                and not samples[found[key]].name.endswith(names[key])
+            )
+        ):
+            found[key] = row
+    return found
+
+
 class Pins:
     def __init__(self, folder: Path) -> None:
         self._ledger = Ledger(folder / "pins.json", Pin)
@@ -31,7 +46,7 @@ class Pins:
     def among(self, samples: Sequence[Sample]) -> dict[int, Pin]:
         """By row, oldest first. The folder may hold other studies' pins too."""
         pins = self._ledger.read()
-        rows = {key_of(one): row for row, one in enumerate(samples)} if pins else {}
+        rows = rows_of(samples, {key: pin.name for key, pin in pins.items()})
         return {rows[key]: pin for key, pin in pins.items() if key in rows}
 
     def add(self, sample: Sample, note: str | None, student: str) -> None:

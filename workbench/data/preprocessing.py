@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from workbench.data.samples import Picture, Pixels, Sample
+from workbench.data.threads import in_threads
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom as shares of the photo; beyond 0 to 1 where there is padding."""
@@ -71,7 +72,7 @@ class Preprocessing(BaseModel):
 
     def __call__(self, pictures: Sequence[Picture]) -> Tensor:
         """The batch that a model is evaluated on."""
-        return self.normalise([self.frame(picture) for picture in pictures])
+        return self.normalise(in_threads(self.frame, pictures))
 
     def box(self, sample: Sample) -> Box:
         """The part of the photo that `frame` keeps."""
@@ -192,3 +193,10 @@ def displayable(picture: Picture) -> Image.Image:
         values = (values - values.min()) / (values.max() - values.min()).clamp_min(1e-12)
     pixels = (values.clamp(0, 1) * 255).round().byte().expand(3, -1, -1)
     return Image.fromarray(pixels.permute(1, 2, 0).numpy())
+
+
+def thumbnail(picture: Picture, side: int) -> Image.Image:
+    """The whole picture with its longer side at that length, and the other at least a pixel."""
+    photo = displayable(picture)
+    width, height = (max(1, round(one * side / max(photo.size))) for one in photo.size)
+    return photo.resize((width, height), Image.Resampling.BICUBIC)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
+
+from workbench.files import digest
 
 SPLITS = ("train", "val", "test")
 MOST_CLASSES = 25_000
@@ -82,6 +85,12 @@ class Data:
     def samples(self) -> Iterator[Sample]:
         for part in (*self.parts().values(), *self.domains.values()):
             yield from part
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the classes, and each split's pictures and labels in order."""
+        splits = (self.train, self.val, self.test)
+        return digest(self.classes, [[(one.digest, one.label) for one in part] for part in splits])
 
     def label_indices(self, samples: Sequence[Sample]) -> np.ndarray:
         """Each label's place in `classes`, or UNLABELLED."""

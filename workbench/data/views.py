@@ -9,8 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from workbench.data.decoding import ImageFile
 from workbench.data.preprocessing import Box, Preprocessing
 from workbench.data.samples import Picture, Sample
+from workbench.data.threads import in_threads
 from workbench.errors import WorkbenchError, first_line
 
 
@@ -38,6 +40,14 @@ def training_view(
     return View((left, top, left + width, top + height), flip and draw.random() < 0.5)
 
 
+def reduction_for(sample: Sample, view: View, model: Preprocessing) -> int:
+    """The power of two by which the photo can shrink, and still be twice as fine as the view."""
+    left, top, right, bottom = view.box
+    across, down = (right - left) * sample.size[0], (bottom - top) * sample.size[1]
+    spare = min(across / model.size[1], down / model.size[0]) / 2
+    return 1 << max(0, int(spare).bit_length() - 1)
+
+
 def batch_order(count: int, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:
     """Batches of nearly equal size, so that batch norm never meets a last batch of one."""
     order = np.random.default_rng([seed, epoch]).permutation(count)
@@ -63,11 +73,22 @@ def diversified(
 
 def viewed(pictures: Sequence[Picture], views: Sequence[View], model: Preprocessing) -> Tensor:
     """One crop of each picture, at a model's own size and normalisation."""
-    cut = [model.cut(picture, view.box) for picture, view in zip(pictures, views, strict=True)]
+    return as_batch(in_threads(model.cut, pictures, [view.box for view in views]), views, model)
+
+
+def as_batch(cut: Sequence[Picture], views: Sequence[View], model: Preprocessing) -> Tensor:
     batch = model.normalise(cut)
     mirrored = torch.tensor([view.mirrored for view in views])
     batch[mirrored] = batch[mirrored].flip(-1)
     return batch
+
+
+def cut_out(
+    samples: Sequence[Sample], views: Sequence[View], model: Preprocessing, pictures: "Pictures"
+) -> list[Picture]:
+    """The views' crops, from photos that are decoded no larger than they need to be."""
+    reductions = [reduction_for(*pair, model) for pair in zip(samples, views, strict=True)]
+    return in_threads(model.cut, pictures.of(samples, reductions), [view.box for view in views])
 
 
 class Pictures:
@@ -75,19 +96,33 @@ class Pictures:
 
     def __init__(self, budget_bytes: int) -> None:
         self._room = budget_bytes
-        self._kept: dict[str, Picture] = {}
+        self._kept: dict[tuple[str, int], Picture] = {}
 
-    def __call__(self, sample: Sample) -> Picture:
-        if sample.digest in self._kept:
-            return self._kept[sample.digest]
+    def __call__(self, sample: Sample, reduction: int = 1) -> Picture:
+        """Only a file is ever reduced."""
+        source = sample.source
+        key = sample.digest, reduction if isinstance(source, ImageFile) else 1
+        if key in self._kept:
+            return self._kept[key]
         try:
-            picture = sample.source.picture()
+            picture = (
+                source.picture(reduction) if isinstance(source, ImageFile) else source.picture()
+            )
         except OSError as error:
             raise WorkbenchError(
                 f"{sample.name!r} can no longer be read ({first_line(error)}); load the data again."
             ) from None
-        cost = sample.size[0] * sample.size[1] * (4 if isinstance(picture, Image.Image) else 12)
-        if cost <= self._room:
+        pixels = sample.size[0] * sample.size[1] // key[1] ** 2
+        if (cost := pixels * (4 if isinstance(picture, Image.Image) else 12)) <= self._room:
             self._room -= cost
-            self._kept[sample.digest] = picture
+            self._kept[key] = picture
         return picture
+
+    def of(self, samples: Sequence[Sample], reductions: Sequence[int] = ()) -> list[Picture]:
+        """Files are decoded side by side; a dataset's items are read under the global seeds."""
+        wanted = samples, reductions or [1] * len(samples)
+        is_slow = all(isinstance(one.source, ImageFile) for one in samples) and any(
+            (one.digest, reduction) not in self._kept
+            for one, reduction in zip(*wanted, strict=True)
+        )
+        return in_threads(self, *wanted) if is_slow else list(map(self, *wanted))

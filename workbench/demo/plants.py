@@ -10,7 +10,7 @@ from torch import nn
 
 from workbench.data.samples import Data
 from workbench.demo import spoiling
-from workbench.models.classifier import private_copy
+from workbench.models.copies import private_copy
 from workbench.models.heads import linear_layers
 from workbench.models.model import Model
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import safetensors
 
-from workbench.distill.job import data_digest
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, stored_runs
 from workbench.errors import WorkbenchError
@@ -61,7 +60,7 @@ def log_of_run(run: Run) -> Log:
 
 def run_that_made(evidence: Evidence, runs: Path) -> Run | None:
     """The stored run whose student has the very weights of this one."""
-    stored = [run for run in stored_runs(runs, data_digest(evidence.data)) if run.has_results]
+    stored = [run for run in stored_runs(runs, evidence.data.digest) if run.has_results]
     wanted = evidence.model(STUDENT).model.weights_sha256 if stored else None
     for run in stored[::-1]:
         try:

@@ -8,21 +8,24 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from workbench.data.preprocessing import Preprocessing
-from workbench.data.views import batch_order, diversified, training_view, viewed
-from workbench.distill import team
+from workbench.data.views import as_batch, batch_order, cut_out, diversified, training_view
 from workbench.distill.job import Materials
 from workbench.distill.objective import CALIBRATION_IMAGES, Lesson, label_weights
 from workbench.distill.recipe import FEWEST_COMPARED, Recipe
 from workbench.errors import WorkbenchError
 from workbench.files import digest
+from workbench.measure import team
 from workbench.names import STUDENT
 
 VIEW_SETTINGS = {"seed", "batch_size", "smallest_crop", "flip", "mixup", "diverse_batches"}
 """The settings of a recipe that decide its batches."""
 SMALLEST_BATCH = 8
+VIEWS_VERSION = 2
+"""Raise it when a view's pixels change, since teachers' outputs and controls are cached by view."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,17 @@ class Batch:
             )
             for one in samples
         ]
-        return viewed([materials.pictures(sample) for sample in samples], views, preprocessing)
+        # The next run with these views finds their crops ready, as far as memory allows.
+        key = self.key, rows.tolist(), preprocessing.model_dump(), view
+        with materials.crops.lock:
+            kept = materials.crops.get(key, disk=False)
+        if kept is not None:
+            return as_batch(list(map(Image.fromarray, kept["pixels"])), views, preprocessing)
+        cut = cut_out(samples, views, preprocessing, materials.pictures)
+        if all(isinstance(one, Image.Image) for one in cut):
+            with materials.crops.lock:
+                materials.crops.put(key, {"pixels": np.stack(cut)}, disk=False)  # type: ignore[arg-type]
+        return as_batch(cut, views, preprocessing)
 
 
 class Stream:
@@ -107,7 +120,7 @@ class Stream:
         framing = materials.models[STUDENT].preprocessing.model_dump(
             include={"size", "crop_pct", "crop_mode"}
         )
-        self.key = digest(materials.data_digest, framing, recipe.seed, recipe.flip)
+        self.key = digest(materials.data_digest, framing, recipe.seed, recipe.flip, VIEWS_VERSION)
 
     def batch_size(self, plateaus: int) -> int:
         """Each plateau halves it."""

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from workbench.distill import team
+from workbench.cache import Arrays
 from workbench.distill.batches import VIEW_SETTINGS, Batch, Stream
 from workbench.distill.examination import Examination
 from workbench.distill.learner import Learner
 from workbench.distill.objective import Objective
 from workbench.distill.schedules import Phase
 from workbench.distill.soft_targets import SoftTargets
-from workbench.measure.cache import Arrays
+from workbench.measure import team
 from workbench.models.classifier import Classifier
 from workbench.models.devices import best_device
 from workbench.models.model import Model, copy_of_weights

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from workbench.data.views import Pictures, training_view, viewed
+from workbench.cache import Arrays
+from workbench.data.views import Pictures, as_batch, cut_out, training_view
 from workbench.distill.batches import VIEW_SETTINGS, Stream
 from workbench.distill.control import control_key, planned_course
 from workbench.distill.job import materials_for, plan_of
 from workbench.distill.recipe import Recipe
 from workbench.distill.teaching import Teaching
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.gradients import unfrozen
 from workbench.measure.passes import observe_frozen
@@ -64,7 +64,7 @@ def _speeds(evidence: Evidence, name: str) -> Arrays:
 
         def view() -> torch.Tensor:
             views = [training_view(sample, own, 0, 0, 0.8, True) for sample in samples]
-            return viewed([pictures(sample) for sample in samples], views, own)
+            return as_batch(cut_out(samples, views, own, pictures), views, own)
 
         inputs = view()
         work: dict[str, Callable[[], object]] = {

@@ -9,14 +9,13 @@ import pandas as pd
 import torch
 
 from workbench.data.samples import Sample
-from workbench.distill import team
 from workbench.distill.job import Materials, Plan
 from workbench.distill.learner import DivergedError, Learner
 from workbench.distill.objective import Lesson
 from workbench.distill.soft_targets import mixed, stack
 from workbench.distill.teaching import held_out_lesson
-from workbench.measure import heatmaps
-from workbench.measure.passes import explain, logit_batches
+from workbench.measure import heatmaps, team
+from workbench.measure.passes import Explainable, logit_batches
 from workbench.measure.scores import fidelity
 from workbench.models.classifier import Classifier
 from workbench.names import STUDENT
@@ -90,6 +89,11 @@ class Examination:
             self._plan, materials.frozen, self._watched, labels, materials.pictures
         )
 
+    @cached_property
+    def _watched_inputs(self) -> torch.Tensor:
+        materials = self._materials
+        return materials.models[STUDENT].preprocessing(materials.pictures.of(self._watched))
+
     def _heatmap_agreement(self, student: Classifier) -> float:
         """Mean rank correlation with the first teacher's Grad-CAMs, on the watched images."""
         materials = self._materials
@@ -99,8 +103,10 @@ class Examination:
         if theirs is None or ours is None:
             return np.nan
         layer = materials.frozen(STUDENT).anatomy.heatmap_layer
-        inputs = student.preprocessing([materials.pictures(sample) for sample in self._watched])
+        inputs = self._watched_inputs
         labels = torch.from_numpy(self._labels[materials.watched])
-        parts = zip(inputs.split(student.batch_size), labels.split(student.batch_size), strict=True)
-        maps = torch.cat([explain(student, images, known, layer)[1] for images, known in parts])
+        parts = zip(student.parts(inputs), student.parts(labels), strict=True)
+        maps = torch.cat(
+            [Explainable(student, images, layer).gradcam(known) for images, known in parts]
+        )
         return heatmaps.compare(theirs, replace(ours, values=maps.cpu().numpy()))["spearman"].mean()

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from workbench.cache import Cache
 from workbench.data.samples import Data
 from workbench.data.views import Pictures
 from workbench.distill.custom import source_digests
@@ -17,8 +18,6 @@ from workbench.distill.recipe import Recipe
 from workbench.distill.soft_targets import SoftTargets
 from workbench.distill.suggestion import completed
 from workbench.errors import WorkbenchError
-from workbench.files import digest
-from workbench.measure.cache import Cache
 from workbench.measure.evidence import Evidence
 from workbench.measure.heatmaps import Placed, placed
 from workbench.measure.passes import logit_batches
@@ -56,6 +55,11 @@ class Materials:
         return Cache()
 
     @cached_property
+    def crops(self) -> Cache:
+        """Used in memory alone."""
+        return Cache()
+
+    @cached_property
     def lesson_cache(self) -> Cache:
         """Apart, so that teachers' many outputs don't push the study's measures out."""
         return Cache("lessons")
@@ -63,7 +67,10 @@ class Materials:
     def frozen(self, name: str) -> Classifier:
         """Built on first use: a run whose lessons are all cached never runs its teacher."""
         if name not in self._frozen:
-            classifier, measured = Classifier(name, self.models[name]), self.logits[name][:2]
+            classifier, measured = (
+                Classifier(name, self.models[name]).settle(),
+                self.logits[name][:2],
+            )
             found = torch.cat(list(logit_batches(classifier, self.data.val[:2], self.pictures)))
             # This process imports the user's modules itself, and may hold another version of them.
             if not np.allclose(found, measured, atol=1e-2 * np.abs(measured).max()):
@@ -81,11 +88,6 @@ class Plan:
     pairs: tuple[Pair, ...]
     later_taps: tuple[Tap, ...] = ()
     """What other runs of the sweep will want from the teachers on the same views."""
-
-
-def data_digest(data: Data) -> str:
-    splits = (data.train, data.val, data.test)
-    return digest(data.classes, [[(one.digest, one.label) for one in part] for part in splits])
 
 
 def plan_of(evidence: Evidence, given: Recipe) -> Plan:
@@ -116,7 +118,7 @@ def materials_for(evidence: Evidence, plans: Sequence[Plan]) -> Materials:
         training_fingerprint = evidence.model(STUDENT).training_fingerprint
     return Materials(
         data=evidence.data,
-        data_digest=data_digest(evidence.data),
+        data_digest=evidence.data.digest,
         models={name: evidence.model(name).model for name in names},
         fingerprints={name: evidence.model(name).fingerprint for name in names},
         training_fingerprint=training_fingerprint,

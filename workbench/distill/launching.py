@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.distill import team, worker
+from workbench.distill import worker
 from workbench.distill.batches import VIEW_SETTINGS
 from workbench.distill.folder import Record, RunFolder
 from workbench.distill.job import Plan, materials_for, plan_of, record_of
@@ -13,6 +13,7 @@ from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, stored_runs
 from workbench.distill.training import Training
 from workbench.errors import WorkbenchError, first_line, listing
+from workbench.measure import team
 from workbench.measure.evidence import Evidence
 from workbench.names import STUDENT
 
@@ -54,11 +55,11 @@ def resume(evidence: Evidence, run: Run) -> Run:
 
 def train_here(evidence: Evidence, recipe: Recipe, runs: Path, resumes: bool) -> Run:
     """In this process, with the others that torchrun started. It ends when the run does."""
+    teachers = [evidence.teacher(name) for name in recipe.teachers]
+    evidence.surveys(evidence.teachers[0], *teachers, STUDENT)  # by all, before the leader plans
     plan: Plan = team.by_leader(lambda: plan_of(evidence, recipe))
     materials = materials_for(evidence, [plan])
     record = record_of(evidence, materials, plan.recipe)
-    if len(set(team.gathered([record.data_digest]))) > 1:
-        raise WorkbenchError("The processes found different images; give each the same data.")
     with ExitStack() as held:
 
         def claim() -> Path:

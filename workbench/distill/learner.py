@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from workbench.distill import schedules, team
+from workbench.distill import schedules
 from workbench.distill.batches import Batch
 from workbench.distill.objective import Lesson, Objective
 from workbench.distill.schedules import Phase
 from workbench.errors import WorkbenchError
+from workbench.measure import team
 from workbench.models.classifier import Classifier
 from workbench.models.devices import half_precision, seed_device
 from workbench.models.model import copy_of_weights

@@ -3,6 +3,7 @@
 import numpy as np
 from torch import Tensor
 
+from workbench.cache import Arrays
 from workbench.distill.custom import revisions
 from workbench.distill.hints import HINT_METHODS
 from workbench.distill.job import Plan, soft_targets
@@ -14,7 +15,6 @@ from workbench.distill.schedules import phase_at
 from workbench.distill.suggestion import completed, suggested_recipe
 from workbench.distill.teaching import held_out_lesson
 from workbench.errors import WorkbenchError, unknown
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.gradients import TASK, sampled_rows, statistics, task_statistics
 from workbench.models.taps import differentiable

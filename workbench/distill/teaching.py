@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.cache import DISK_BYTES
 from workbench.data.samples import Sample
 from workbench.data.views import Pictures, View, viewed
 from workbench.distill.batches import Batch
@@ -14,7 +15,6 @@ from workbench.distill.job import Materials, Plan
 from workbench.distill.objective import Lesson, label_weights
 from workbench.distill.readings import Pair, Pass, Tap, known_or_predicted
 from workbench.distill.recipe import Recipe
-from workbench.measure.cache import DISK_BYTES
 from workbench.models.classifier import Classifier
 from workbench.models.devices import best_device
 from workbench.names import STUDENT
@@ -29,9 +29,8 @@ BUDGET_BYTES = DISK_BYTES // 2
 def consult(teacher: Classifier, inputs: Tensor, labels: Tensor, taps: Sequence[Tap]) -> Outputs:
     """In batches of the size that suits the network."""
     parts: list[Outputs] = []
-    for images, known in zip(
-        inputs.split(teacher.batch_size), labels.split(teacher.batch_size), strict=True
-    ):
+    teacher = teacher.quick(tap.layer.path for tap in taps)
+    for images, known in zip(teacher.parts(inputs), teacher.parts(labels), strict=True):
         seen = Pass(teacher, images, taps)
         classes = known_or_predicted(known, seen.logits)
         parts.append({None: seen.logits.detach(), **{tap: seen.read(tap, classes) for tap in taps}})
@@ -68,7 +67,7 @@ def held_out_lesson(
     """On the student's evaluation crops. As in training, the teachers see those very crops."""
     student, photos, known = (
         model(STUDENT),
-        [pictures(one) for one in samples],
+        pictures.of(samples),
         torch.tensor(labels),
     )
     views = [View(student.preprocessing.box(sample), mirrored=False) for sample in samples]

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 from torch import Tensor
 
 from workbench.data.decoding import ImageFile
-from workbench.distill import schedules, team
+from workbench.distill import schedules
 from workbench.distill.batches import Batch, Stream, rendered_ahead
 from workbench.distill.control import Control, Course
 from workbench.distill.examination import Examination
@@ -21,6 +22,7 @@ from workbench.distill.objective import Objective
 from workbench.distill.soft_targets import SoftTargets
 from workbench.distill.starts import starting_model
 from workbench.distill.teaching import Teaching
+from workbench.measure import team
 from workbench.models.classifier import Classifier
 from workbench.names import STUDENT
 from workbench.progress import progress
@@ -45,6 +47,8 @@ class Training:
         self.control = Control(self.stream, start, self.soft, self.examination)
         self.steps: list[dict[str, float]] = []
         self.history: list[dict[str, float]] = []
+        self._answers: np.ndarray | None = None
+        """On validation, at the end of the last epoch."""
 
     def run(self) -> None:
         if checkpoint := team.by_leader(self.folder.checkpoint):
@@ -124,6 +128,7 @@ class Training:
         logits = self.materials.logits[STUDENT]
         if epoch or self.recipe.afresh:
             logits = self.examination.logits(self.student.at_rest(), self.materials.data.val)
+        self._answers = logits.argmax(1)
         taken = self.steps[int(self.history[-1]["step"]) :] if self.history else []
         row = {
             "epoch": epoch,
@@ -160,7 +165,7 @@ class Training:
         return Checkpoint(list(self.history), states)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        self.history = list(checkpoint.history)
+        self.history, self._answers = list(checkpoint.history), None
         del self.steps[int(self.history[-1]["step"]) :]
         self.student.restore(checkpoint.states["student"])
         self.control.restore(checkpoint.states.get("control", {}))
@@ -169,8 +174,13 @@ class Training:
 
     def _finish(self, state: State, message: str) -> None:
         student, control = self.student.at_rest(), self.control.result(self._course())
+        known = {} if self._answers is None else {"val": self._answers}
         tables = [
-            self.examination.predictions(split, self.examination.answers(student, split), answers)
+            self.examination.predictions(
+                split,
+                known[split] if split in known else self.examination.answers(student, split),
+                answers,
+            )
             for split, answers in control.answers.items()
             if len(answers)
         ]

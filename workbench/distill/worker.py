@@ -33,6 +33,8 @@ def executor() -> Any:
     ignore_interrupts = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     # loky would take the pictures that are kept between runs for a leak, and restart the process.
     settings = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
+    # glibc would hand every large tensor back to the system, and fault it in again.
+    settings |= dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**29))
     return get_reusable_executor(
         max_workers=1, timeout=IDLE_SECONDS, env=settings, **ignore_interrupts
     )

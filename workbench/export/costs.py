@@ -1,11 +1,13 @@
 """What each model would cost once shipped, and what int8 would change."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from workbench.cache import Arrays
 from workbench.errors import WorkbenchError
 from workbench.export.graph import UnexportableError, checked_graph
 from workbench.export.latency import LATENCIES, latencies
@@ -13,7 +15,6 @@ from workbench.export.quantising import quantised
 from workbench.export.runtime import Session, input_batches
 from workbench.export.shipping import calibration_inputs
 from workbench.formulas.intervals import paired_difference
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.scores import multiply_adds_of
 from workbench.models.classifier import Classifier
@@ -34,10 +35,10 @@ def _graph(evidence: Evidence, classifier: Classifier) -> "ModelProto":
 
 
 def _timed(evidence: Evidence, classifier: Classifier, model: bytes, threads: int) -> Arrays:
-    if not isinstance(threads, int) or not 1 <= threads <= 256:
+    if not isinstance(threads, Integral) or not 1 <= threads <= 256:
         raise WorkbenchError(f"threads= is {threads!r}; give a whole number from 1 to 256.")
     samples = [evidence.samples[row] for row in evidence.order[:TIMED_IMAGES]]
-    found = latencies(Session(model, threads, exact=False), classifier.preprocessing, samples)
+    found = latencies(Session(model, int(threads), exact=False), classifier.preprocessing, samples)
     return {
         key: np.array(value) for key, value in ({"megabytes": len(model) / 1e6} | found).items()
     }
@@ -47,7 +48,7 @@ def timing(
     evidence: Evidence, classifier: Classifier, threads: int, again: bool = False
 ) -> dict[str, Any]:
     """Models of one build share it, until the kernel ends. Without a graph, it is a `problem`."""
-    key = ("latency", classifier.build, str(classifier.preprocessing), threads)
+    key = ("latency", classifier.build, str(classifier.preprocessing), str(threads))
     with evidence.lock, progress(f"Timing {classifier.name}") as report:
         if again or (found := evidence.cache.get(key, disk=False)) is None:
             try:
@@ -87,7 +88,7 @@ def with_int8(evidence: Evidence, threads: int) -> pd.DataFrame:
                 report(len(answers) / len(evidence.samples))
         return {"answers": np.array(answers)} | _timed(evidence, student, model, threads)
 
-    found = dict(evidence.remember("int8", [STUDENT], threads, measure, disk=False))
+    found = dict(evidence.remember("int8", [STUDENT], str(threads), measure, disk=False))
     answers, before = found.pop("answers"), evidence.correct(STUDENT)
     change = paired_difference(answers == evidence.labels, before)
     rows = {

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from workbench.errors import WorkbenchError, first_line
 from workbench.export.runtime import INPUT, OUTPUT, Session
 from workbench.measure.passes import observe_frozen
-from workbench.models.classifier import Classifier, private_copy
+from workbench.models.classifier import Classifier
+from workbench.models.copies import private_copy
 from workbench.models.cost import stored_bytes, unfused_attention
 from workbench.progress import track
 

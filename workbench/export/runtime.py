@@ -48,4 +48,4 @@ def input_batches(
 ) -> Iterator[np.ndarray]:
     """The first image comes alone, so that two sizes of batch are always tried."""
     for part in (samples[:1], *batches(samples[1:], BATCH_SIZE)):
-        yield preprocessing([pictures(sample) for sample in part]).numpy()
+        yield preprocessing(pictures.of(part)).numpy()

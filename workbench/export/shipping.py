@@ -105,6 +105,19 @@ def _description(model: Model) -> dict[str, str]:
     }
 
 
+def contradictions(file: Path, model: Model) -> list[str] | None:
+    """Where the file's own description is not this model's; None if it has none."""
+    stored = description_in(file)
+    if VERSION_KEY not in stored:
+        return None
+    ours = _description(model)
+    return [
+        key
+        for key in ("weights_sha256", "classes", "preprocessing")
+        if stored.get(key) != ours[key]
+    ]
+
+
 def description_in(file: Path) -> dict[str, str]:
     """An ONNX file's metadata; none if it is not one."""
     import onnx

@@ -11,13 +11,13 @@ from torch import Tensor
 SMALLEST_GROUP = 4
 
 
-def signature(features: Tensor) -> Tensor:
-    """The U-centred Gram matrix of one group (images × features), flattened and scaled.
+def signature(gram: Tensor) -> Tensor:
+    """The Gram matrix of one group of images, U-centred, flattened and scaled.
 
-    Centre `features` over the images first: the estimate is the same, and float32 keeps its digits.
+    Centre the features first: the estimate is the same, and float32 keeps its digits.
     """
-    count = len(features)
-    gram = (features @ features.T).cpu().double().fill_diagonal_(0)
+    count = len(gram)
+    gram = gram.to("cpu", torch.float64, copy=True).fill_diagonal_(0)
     means = gram.sum(0) / (count - 2)
     centred = gram - means[None] - means[:, None] + means.sum() / (count - 1)
     return centred.fill_diagonal_(0).flatten() / (count * (count - 3)) ** 0.5

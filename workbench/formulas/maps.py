@@ -4,6 +4,7 @@ Maps are images × height × width. A box is (left, top, right, bottom) as share
 """
 
 import numpy as np
+import pandas as pd
 
 TOP_SHARE = 0.2
 
@@ -54,9 +55,9 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def spearman(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Rank correlation per image; NaN where either map is flat."""
-    from scipy.stats import rankdata
-
-    a, b = (rankdata(maps.reshape(len(maps), -1), axis=1) for maps in (first, second))
+    a, b = (
+        pd.DataFrame(maps.reshape(len(maps), -1).T).rank().to_numpy().T for maps in (first, second)
+    )
     a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
     return _ratio((a * b).sum(1), np.sqrt((a * a).sum(1) * (b * b).sum(1)))
 

@@ -10,7 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
+FEW_POSITIONS = 256
+"""Up to here, a convolution's gradients come quicker as matrix products of its patches."""
 GRAM_SHARE = 0.3
 """Gram matrices are used if they add less than this to the cost of the batch's gradient."""
 
@@ -26,20 +29,15 @@ def by_gram(inputs: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
     return squares, gradients.flatten(0, 1).T @ inputs.flatten(0, 1)
 
 
-def of_linear(inputs: Tensor, gradients: Tensor) -> Iterator[Tensor]:
-    for one, gradient in zip(inputs, gradients, strict=True):
-        yield gradient.T @ one
-
-
 def of_convolution(
     inputs: Tensor, gradients: Tensor, images: int, weight: Tensor, **geometry: Any
 ) -> Iterator[Tensor]:
     for one, gradient in zip(inputs.chunk(images), gradients.chunk(images), strict=True):
-        yield torch.nn.grad.conv2d_weight(one, weight.shape, gradient, **geometry)
+        yield conv2d_weight(one, weight.shape, gradient, **geometry)
 
 
 def patches(inputs: Tensor, kernel: torch.Size, stride: Any, padding: Any, dilation: Any) -> Tensor:
-    """Images × rows × columns × kernel rows × kernel columns × channels: what a convolution sees."""
+    """What a convolution sees: images × rows × columns × the kernel's two sides × channels."""
     stride, padding, dilation = (
         (one, one) if isinstance(one, int) else (one[0], one[-1])
         for one in (stride, padding, dilation)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from workbench.cache import Arrays
 from workbench.data.samples import Sample
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.passes import batches
 from workbench.models.classifier import Classifier
@@ -22,7 +22,7 @@ def appearance(evidence: Evidence, model: Classifier, samples: Sequence[Sample])
 
     def compute() -> Arrays:
         parts = (
-            _traits(model.preprocessing([evidence.pictures(sample) for sample in part]))
+            _traits(model.preprocessing(evidence.pictures.of(part)))
             for part in batches(samples, 16)
         )
         return {"traits": torch.cat(list(parts)).numpy()}

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from workbench.cache import Arrays
 from workbench.errors import unknown
 from workbench.formulas.cam import CAM_METHODS
-from workbench.measure.cache import Arrays
-from workbench.measure.passes import layer_gradients, observe_frozen
+from workbench.measure.passes import Explainable, observe_frozen
 from workbench.models.classifier import Classifier
 from workbench.models.layouts import Layer
 from workbench.models.taps import differentiable
@@ -99,7 +99,7 @@ def maps_of(
             slow = SLOW_METHODS[method](classifier, inputs(part), weights[part], layer)
             found[method].append(slow[None])
             continue
-        _, *grids = layer_gradients(classifier, inputs(part), weights[part], layer)
+        grids = Explainable(classifier, inputs(part), layer).grids(weights[part])
         for name in kin:
             found[name].append(CAM_METHODS[name](*grids).cpu())
     return {name: torch.cat(parts).numpy() for name, parts in found.items()}

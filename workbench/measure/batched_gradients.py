@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.hooks import RemovableHandle
 
 from workbench.formulas import per_image
+from workbench.models.taps import flattened, tensors_in
 
 CONVOLUTION = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
 ARGUMENTS = {
@@ -47,7 +48,8 @@ class Tally:
 
     def add_each(self, place: int, gradients: Iterable[Tensor]) -> None:
         if isinstance(gradients, Tensor):
-            self.add(place, gradients.reshape(len(gradients), -1).square().sum(1), gradients.sum(0))
+            squares = gradients[..., None].square().sum(tuple(range(1, gradients.ndim + 1)))
+            self.add(place, squares, gradients.sum(0))
             return
         for gradient in gradients:
             self.add(place, gradient.square().sum()[None], gradient)
@@ -61,7 +63,7 @@ class Watcher(TorchFunctionMode):
         self._network, self._images = network, images
         self._parameters = list(network.parameters())
         self._places = {id(one): place for place, one in enumerate(self._parameters)}
-        self._weights = {id(one): one for one in self._parameters}
+        self._weights: dict[int, Tensor] = {id(one): one for one in self._parameters}
         """The parameters, and whatever was computed from them without an image."""
         self._uses: Counter[int] = Counter()
         self._starts = [torch.zeros((), requires_grad=True)]
@@ -78,7 +80,9 @@ class Watcher(TorchFunctionMode):
 
         with (
             self._network.register_forward_pre_hook(enter),
-            self._network.register_forward_hook(lambda *_: self.__exit__(None, None, None), always_call=True),
+            self._network.register_forward_hook(
+                lambda *_: self.__exit__(None, None, None), always_call=True
+            ),
         ):
             yield
 
@@ -107,7 +111,7 @@ class Watcher(TorchFunctionMode):
         self, func: Callable, types: Any, args: Any = (), kwargs: dict | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        tensors = [one for one in _flat([*args, *kwargs.values()]) if isinstance(one, Tensor)]
+        tensors = tensors_in([*args, *kwargs.values()])
         weights = [one for one in tensors if id(one) in self._weights]
         if not weights or not torch.is_grad_enabled():
             return func(*args, **kwargs)
@@ -124,7 +128,7 @@ class Watcher(TorchFunctionMode):
                 **{key: copies.get(id(one), one) for key, one in kwargs.items()},
             )
         result = func(*args, **kwargs)
-        if made := [one for one in _flat([result]) if isinstance(one, Tensor) and one.requires_grad]:
+        if made := [one for one in tensors_in([result]) if one.requires_grad]:
             if not any(one.requires_grad for one in others):
                 self._uses.update(map(id, weights))
                 self._weights |= {id(one): one for one in made}
@@ -137,7 +141,7 @@ class Watcher(TorchFunctionMode):
     ) -> Sequence[int] | None:
         """The shape of the batch over which this call broadcasts its weights, if it does."""
         if name == "expand":
-            shape = list(_flat(args[1:]))
+            shape = flattened(args[1:])
         elif name in BROADCASTING and others:
             shape = list(max((one.shape for one in others), key=lambda one: (len(one), one[:1])))
         else:
@@ -174,39 +178,54 @@ class Watcher(TorchFunctionMode):
             self._starts.append(output.requires_grad_())
             output = output.clone()
         rule = {"conv2d": self._convolution, "linear": self._linear}.get(name)
-        rule = rule or partial(self._norm, partial(func, **given), name in ("batch_norm", "group_norm"))
+        rule = rule or partial(
+            self._norm, partial(func, **given), name in ("batch_norm", "group_norm")
+        )
         self._on_backward(output, partial(rule, inputs.detach(), weight, bias, given))
         return output.unflatten(0, leading) if name == "linear" else output
 
     def _on_backward(self, tensor: Tensor, action: Callable[[Tensor], None]) -> None:
-        self._hooks.append(tensor.register_hook(lambda gradient: self._tally and action(gradient)))
+        def hook(gradient: Tensor) -> None:
+            if self._tally:
+                action(gradient)
+
+        self._hooks.append(tensor.register_hook(hook))
 
     # The backward pass
 
     def _convolution(
         self, inputs: Tensor, weight: Tensor, bias: Tensor | None, given: dict, gradient: Tensor
     ) -> None:
-        geometry = CONVOLUTION | given
-        rows = self._rows(gradient.movedim(1, -1))
-        self._give(bias, rows.sum(1) if bias is not None else ())
-        if geometry["groups"] == 1 and self._gram_will_do(rows, weight):
-            del geometry["groups"]
-            seen = per_image.patches(inputs, weight.shape[2:], **geometry)
-            squares, summed = per_image.by_gram(seen.reshape(*rows.shape[:2], -1), rows)
-            self._add(weight, squares, summed.view(len(weight), *seen.shape[3:]).movedim(-1, 1))
+        geometry, kernel = CONVOLUTION | given, weight.shape[2:]
+        groups, rows = geometry.pop("groups"), self._rows(gradient.movedim(1, -1))
+        if groups == 1 and (kernel.numel() == 1 or rows.shape[1] <= per_image.FEW_POSITIONS):
+            seen = per_image.patches(inputs, kernel, **geometry).reshape(*rows.shape[:2], -1)
+            self._matrix(
+                seen, rows, weight, lambda flat: flat.unflatten(-1, (*kernel, -1)).movedim(-1, -3)
+            )
         else:
-            each = per_image.of_convolution(inputs, gradient, self._images, weight, **geometry)
+            each = per_image.of_convolution(
+                inputs, gradient, self._images, weight, groups=groups, **geometry
+            )
             self._give(weight, each)
+        if bias is not None:
+            self._give(bias, rows.sum(1))
 
     def _linear(
         self, inputs: Tensor, weight: Tensor, bias: Tensor | None, given: dict, gradient: Tensor
     ) -> None:
-        inputs, rows = self._rows(inputs), self._rows(gradient)
-        self._give(bias, rows.sum(1) if bias is not None else ())
-        if self._gram_will_do(rows, weight):
-            self._add(weight, *per_image.by_gram(inputs, rows))
+        self._matrix(self._rows(inputs), rows := self._rows(gradient), weight, lambda flat: flat)
+        if bias is not None:
+            self._give(bias, rows.sum(1))
+
+    def _matrix(
+        self, inputs: Tensor, rows: Tensor, weight: Tensor, shaped: Callable[[Tensor], Tensor]
+    ) -> None:
+        if self._tally and self._is_sole_use(weight) and per_image.gram_pays(rows.shape[1], weight):
+            squares, summed = per_image.by_gram(inputs, rows)
+            self._tally.add(self._places[id(weight)], squares, shaped(summed))
         else:
-            self._give(weight, per_image.of_linear(inputs, rows))
+            self._give(weight, shaped(rows.mT @ inputs))
 
     def _norm(
         self,
@@ -229,16 +248,9 @@ class Watcher(TorchFunctionMode):
     def _is_sole_use(self, weight: Tensor) -> bool:
         return id(weight) in self._places and self._uses[id(weight)] == 1
 
-    def _gram_will_do(self, rows: Tensor, weight: Tensor) -> bool:
-        return self._is_sole_use(weight) and per_image.gram_pays(rows.shape[1], weight)
-
-    def _add(self, weight: Tensor, squares: Tensor, summed: Tensor) -> None:
-        assert self._tally
-        self._tally.add(self._places[id(weight)], squares, summed)
-
-    def _give(self, weight: Tensor | None, gradients: Iterable[Tensor]) -> None:
+    def _give(self, weight: Tensor, gradients: Iterable[Tensor]) -> None:
         """Each image's gradient of a parameter, or of something computed from parameters."""
-        if weight is None or id(weight) not in self._weights:
+        if id(weight) not in self._weights:
             return
         assert self._tally
         if self._is_sole_use(weight):
@@ -256,8 +268,3 @@ class Watcher(TorchFunctionMode):
         for place, each in enumerate(found):
             if each is not None:
                 self._gathered[place] = each + self._gathered.get(place, 0)
-
-
-def _flat(values: Iterable[Any]) -> Iterator[Any]:
-    for value in values:
-        yield from value if isinstance(value, list | tuple) else (value,)

@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.cache import Arrays, Cache
 from workbench.data.samples import Data, Picture, Sample
 from workbench.data.splits import stratified_order
 from workbench.data.views import Pictures
 from workbench.errors import WorkbenchError, unknown
 from workbench.files import digest
 from workbench.formulas.maps import overlap
-from workbench.measure.cache import Arrays, Cache
+from workbench.measure import team
 from workbench.measure.passes import logit_batches
 from workbench.measure.survey import Subject, cka_groups, survey
 from workbench.models.classifier import Classifier
@@ -25,6 +26,8 @@ from workbench.names import STUDENT
 from workbench.progress import progress
 
 Rows = int | Sequence[int] | np.ndarray
+MOST_FEATURE_BYTES = 32 * 1024**2
+"""Per image. Beyond it the survey holds stages alone, and blocks take a pass of their own."""
 
 
 class Evidence:
@@ -50,10 +53,9 @@ class Evidence:
             raise unknown("model called", name, self.models)
         return self.models[name]
 
-    def of_pair(self, teacher: str, samples: tuple[Sample, ...]) -> "Evidence":
-        """One teacher and the student, on these images in place of validation."""
-        models = {name: self.model(name) for name in (teacher, STUDENT)}
-        data = replace(self.data, val=samples)
+    def but(self, models: Mapping[str, Classifier], val: tuple[Sample, ...] = ()) -> "Evidence":
+        """With these models, and any other images in place of validation."""
+        data = replace(self.data, val=val or self.data.val)
         return Evidence(data, models, self.seed, self.sample_size, self.cache, self.pictures)
 
     def names(self, names: Sequence[str] | None) -> list[str]:
@@ -99,7 +101,7 @@ class Evidence:
         return stratified_order(self.samples, self.seed)
 
     def photos(self, rows: Sequence[int] | np.ndarray) -> list[Picture]:
-        return [self.pictures(self.samples[row]) for row in rows]
+        return self.pictures.of([self.samples[row] for row in rows])
 
     def inputs(self, name: str, rows: Sequence[int] | np.ndarray) -> Tensor:
         return self.model(name).preprocessing(self.photos(rows))
@@ -146,7 +148,8 @@ class Evidence:
         with self.lock:
             keys = {name: self._survey_key(name) for name in names}
             found = {name: self.cache.get(key) for name, key in keys.items()}
-            if pending := [name for name in keys if found[name] is None]:
+            lacking = team.gathered([name for name in keys if found[name] is None])
+            if pending := [name for name in keys if name in lacking]:
                 subjects = [self._subject(name) for name in pending]
                 results = self._survey(subjects, self.order[self.sample_size :])
                 for name, result in zip(pending, results, strict=True):
@@ -158,13 +161,13 @@ class Evidence:
             return self.cache.get(self._survey_key(name)) is not None
 
     def _survey_key(self, name: str) -> list[Any]:
-        return self._key("survey", [name], self.comparison)
+        return self._key("survey 2", [name], self.comparison)
 
     def signatures(self, name: str, layers: Sequence[Layer]) -> np.ndarray:
-        """A CKA signature for each layer; those of stages come with the survey."""
-        stages = self.stages(name)
-        if all(layer in stages for layer in layers):
-            return self.surveys(name)[0]["signatures"][[stages.index(layer) for layer in layers]]
+        """A CKA signature for each layer; those of stages and blocks come with the survey."""
+        known = self._subject(name).layers
+        if all(layer in known for layer in layers):
+            return self.surveys(name)[0]["signatures"][[known.index(layer) for layer in layers]]
 
         def measure() -> Arrays:
             subject = Subject(self.model(name), self.boxes[name], None, layers)
@@ -175,9 +178,12 @@ class Evidence:
 
     def _subject(self, name: str) -> Subject:
         with suppress(WorkbenchError):  # a network without a grid still has logits
-            return Subject(
-                self.model(name), self.boxes[name], self.layer(name, None), self.stages(name)
-            )
+            with self.lock:
+                anatomy = self.model(name).anatomy
+                layers = list(dict.fromkeys(anatomy.stages + anatomy.blocks))
+            if 4 * sum(layer.channels * layer.cells for layer in layers) > MOST_FEATURE_BYTES:
+                layers = anatomy.stages
+            return Subject(self.model(name), self.boxes[name], self.layer(name, None), layers)
         return Subject(self.model(name), self.boxes[name], None, ())
 
     def _survey(self, subjects: Sequence[Subject], rest: np.ndarray) -> list[Arrays]:
@@ -188,6 +194,26 @@ class Evidence:
 
     def logits(self, name: str) -> np.ndarray:
         return self.surveys(name)[0]["logits"]
+
+    def glimpse(self, name: str, rows: np.ndarray) -> Arrays:
+        """The survey's logits and heatmaps for some rows, without waiting for the others."""
+        if not 0 < len(rows) < len(self.samples) or self.is_surveyed(name):
+            found = self.surveys(name)[0]
+            return {key: values[rows] for key, values in found.items() if key != "signatures"}
+
+        def measure() -> Arrays:
+            subject = replace(self._subject(name), layers=())
+            samples, every = [self.samples[row] for row in rows], np.arange(len(rows))
+            boxes = self.shared_boxes[rows]
+            return survey([subject], samples, self.labels[rows], boxes, [], every, self.pictures)[0]
+
+        return self.remember("glimpse", [name], rows.tolist(), measure, disk=False)
+
+    def has_seen(self, name: str, rows: np.ndarray) -> bool:
+        """Whether `glimpse` would run no network."""
+        with self.lock:
+            glimpsed = self.cache.get(self._key("glimpse", [name], rows.tolist()), disk=False)
+            return glimpsed is not None or self.is_surveyed(name)
 
     def predicted(self, name: str) -> np.ndarray:
         return self.logits(name).argmax(1)

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from workbench.cache import Arrays
 from workbench.formulas.intervals import resampled
 from workbench.formulas.maps import spearman
 from workbench.measure import heatmaps
 from workbench.measure.attribution import family, maps_of
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.passes import class_weights, observe_frozen
 from workbench.models.classifier import Classifier

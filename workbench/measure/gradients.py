@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from workbench.cache import Arrays
 from workbench.errors import WorkbenchError
 from workbench.measure.batched_gradients import Tally, UnbatchableError, Watcher
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.models.classifier import Classifier
 from workbench.models.taps import differentiable
@@ -68,7 +68,7 @@ def _in_batches(classifier: Classifier, rows: np.ndarray, losses: Losses) -> dic
         for place, part in enumerate(track(parts, f"Gradients of {classifier.name}")):
             with closing(Watcher(classifier.network, len(part))) as watcher:
                 with watcher.watching():
-                    found = losses(part)
+                    found = dict(losses(part))
                 for term in list(found):
                     watcher.backward(found.pop(term), tallies[term])
             for term, tally in alone.pop(place, {}).items():

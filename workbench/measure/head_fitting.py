@@ -9,14 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from workbench.cache import Arrays, Cache
 from workbench.data.samples import Data, Sample
 from workbench.data.splits import stratified_order
 from workbench.data.views import Pictures
 from workbench.errors import WorkbenchError, listing
 from workbench.files import digest
-from workbench.measure.cache import Arrays, Cache
+from workbench.measure import team
 from workbench.measure.passes import batches
-from workbench.models.classifier import Classifier, private_copy
+from workbench.models.classifier import Classifier
+from workbench.models.copies import private_copy
 from workbench.models.heads import linear_layers, resize_head
 from workbench.models.taps import hooked
 from workbench.progress import track
@@ -33,12 +35,11 @@ def with_fitted_head(
 ) -> Classifier:
     """A new classifier whose head was fitted on the labelled training images alone."""
     samples = _fitting_samples(classifier.name, data, seed)
-    paths = head_paths(classifier)
     labels = data.label_indices(samples)
 
-    def fit() -> Arrays:
+    def fit(found: dict[str, np.ndarray]) -> Arrays:
         fitted = {}
-        for path, features in _features(classifier, paths, samples, pictures).items():
+        for path, features in found.items():
             has_bias = linear_layers(classifier.network)[path].bias is not None
             fitted[f"{path}.weight"], fitted[f"{path}.bias"] = fit_linear(
                 features, labels, has_bias
@@ -46,14 +47,20 @@ def with_fitted_head(
         return fitted
 
     content = digest([sample.digest for sample in samples], labels.tolist())
-    fitted = cache.remember(("head", classifier.fingerprint, content), fit)
-    network = private_copy(classifier.network)
+    key = ("head", classifier.fingerprint, content)
+    if (fitted := team.by_leader(lambda: cache.get(key))) is None:
+        found = _features(classifier, head_paths(classifier), samples, pictures)
+        fitted = team.by_leader(lambda: cache.put(key, fit(found)))
+    paths = [key.removesuffix(".weight") for key in fitted if key.endswith(".weight")]
+    network = private_copy(classifier.network, shares_weights=True)
     for path in paths:
         for name, parameter in resize_head(network, path, len(data.classes)).named_parameters():
             parameter.data = torch.tensor(fitted[f"{path}.{name}"]).to(parameter).view_as(parameter)
     note = f"Its head was fitted here on {len(samples):,} training images, with the rest frozen."
     model = classifier.model.revised(note, head="fitted", classes=data.classes, outputs=None)
-    return Classifier(classifier.name, replace(model, network=network, fitted_here=tuple(paths)))
+    return Classifier(
+        classifier.name, replace(model, network=network, fitted_here=tuple(paths))
+    ).settle()
 
 
 def _fitting_samples(name: str, data: Data, seed: int) -> list[Sample]:
@@ -102,11 +109,12 @@ def _features(
     def keep(path: str, module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         found[path].append(inputs[0].flatten(1).cpu().numpy().copy())
 
-    parts = list(batches(samples, classifier.batch_size))
+    classifier = classifier.quick(paths)
+    parts = list(batches(team.share_of(samples), classifier.batch_size))
     with torch.no_grad(), hooked(classifier.network, paths, keep):
         for part in track(parts, f"Fitting a head for {classifier.name}"):
-            classifier.raw(classifier.preprocessing([pictures(sample) for sample in part]))
-    return {path: np.concatenate(rows) for path, rows in found.items()}
+            classifier.raw(classifier.preprocessing(pictures.of(part)))
+    return {path: np.concatenate(team.gathered(rows)) for path, rows in found.items()}
 
 
 def fit_linear(

@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from workbench.cache import Arrays
 from workbench.data.preprocessing import cut_image
 from workbench.errors import WorkbenchError
 from workbench.formulas import maps
 from workbench.measure.attribution import SLOW_METHODS, family, maps_of
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.passes import class_weights
 from workbench.measure.soft_labels import class_index
@@ -54,12 +54,11 @@ def heatmaps(
             f"heatmap choose an earlier one, such as {evidence.layer(name, None).path!r}."
         )
     is_default = method == "gradcam" and versus is None and layer == evidence.layer(name, None)
-    if (
-        is_default
-        and np.array_equal(classes, evidence.labels[rows])
-        and (evidence.is_surveyed(name) or len(rows) == len(evidence.samples))
-    ):
-        return evidence.surveys(name)[0]["heatmaps"][rows]
+    is_true = classes == evidence.labels[rows]
+    if is_default and (is_true.all() or evidence.has_seen(name, rows)):
+        seen = evidence.glimpse(name, rows)
+        if (is_true | (classes == seen["logits"].argmax(1))).all():
+            return np.where(is_true[:, None, None], seen["heatmaps"], seen["own heatmaps"])
 
     def measure() -> Arrays:
         classifier, rivals = evidence.model(name), None if versus is None else torch.tensor(versus)

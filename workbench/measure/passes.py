@@ -32,14 +32,15 @@ def batches(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
 
 
 def observe(classifier: Classifier, inputs: Tensor, layers: Sequence[Layer] = ()) -> Outputs:
-    with tapped(classifier.network, [layer.path for layer in layers]) as features:
+    classifier = classifier.quick(paths := [layer.path for layer in layers])
+    with tapped(classifier.network, paths) as features:
         return Outputs(classifier(inputs), features)
 
 
 @torch.no_grad()
 def observe_frozen(classifier: Classifier, inputs: Tensor, layers: Sequence[Layer] = ()) -> Outputs:
     """In batches of the size that suits the network."""
-    parts = [observe(classifier, part, layers) for part in inputs.split(classifier.batch_size)]
+    parts = [observe(classifier, part, layers) for part in classifier.parts(inputs)]
     features = {
         layer.path: torch.cat([part.features[layer.path] for part in parts], layer.axes[0])
         for layer in layers
@@ -54,46 +55,39 @@ def class_weights(classifier: Classifier, targets: Tensor, versus: Tensor | None
     return weights if versus is None else weights - class_weights(classifier, versus)
 
 
-def layer_gradients(
-    classifier: Classifier,
-    inputs: Tensor,
-    weights: Tensor,
-    layer: Layer,
-    also: Sequence[Layer] = (),
-) -> tuple[Outputs, Tensor, Tensor]:
-    """The outputs, the layer's grid and its gradient. Only later layers are differentiated."""
-    paths = [other.path for other in also]
-    with differentiable(), tapped(classifier.network, paths, [layer.path]) as features:
-        logits = classifier(inputs.clone())
-        if not logits.requires_grad:
+class Explainable:
+    """A forward pass that can be differentiated from one layer on, for any number of classes."""
+
+    def __init__(self, classifier: Classifier, inputs: Tensor, layer: Layer) -> None:
+        self._classifier, self._layer = classifier.quick([layer.path]), layer
+        with differentiable(), tapped(self._classifier.network, [], [layer.path]) as features:
+            self._logits = self._classifier(inputs.clone())
+        if not self._logits.requires_grad:
             raise WorkbenchError(
                 f"No gradient reaches {layer.path!r} from the outputs of {classifier.name}; choose "
                 "a later layer, or take no_grad and detach out of its forward."
             )
-        (gradient,) = torch.autograd.grad(
-            logits, features[layer.path], weights.to(logits, copy=True), materialize_grads=True
-        )
-    features = {path: output.detach() for path, output in features.items()}
-    grids = layer.as_grid(features[layer.path]), layer.as_grid(gradient)
-    return Outputs(logits.detach(), features), *grids
+        self._output, self.logits = features[layer.path], self._logits.detach()
 
+    def grids(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The layer's activations, and the gradient of the logits under these `class_weights`."""
+        with differentiable():
+            (gradient,) = torch.autograd.grad(
+                self._logits,
+                self._output,
+                weights.to(self.logits, copy=True),
+                retain_graph=True,
+                materialize_grads=True,
+            )
+        return self._layer.as_grid(self._output.detach()), self._layer.as_grid(gradient)
 
-def explain(
-    classifier: Classifier,
-    inputs: Tensor,
-    targets: Tensor,
-    layer: Layer,
-    also: Sequence[Layer] = (),
-) -> tuple[Outputs, Tensor]:
-    """The outputs, and the Grad-CAMs of `targets`."""
-    weights = class_weights(classifier, targets)
-    outputs, activations, gradients = layer_gradients(classifier, inputs, weights, layer, also)
-    return outputs, gradcam(activations, gradients)
+    def gradcam(self, targets: Tensor) -> Tensor:
+        return gradcam(*self.grids(class_weights(self._classifier, targets))).cpu()
 
 
 def logit_batches(
     classifier: Classifier, samples: Sequence[Sample], pictures: Pictures
 ) -> Iterator[Tensor]:
     for batch in batches(samples, classifier.batch_size):
-        inputs = classifier.preprocessing([pictures(sample) for sample in batch])
+        inputs = classifier.preprocessing(pictures.of(batch))
         yield observe_frozen(classifier, inputs).logits.cpu()

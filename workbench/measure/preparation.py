@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from workbench.cache import Cache
 from workbench.data.inspection import rehashed
 from workbench.data.samples import Data
 from workbench.data.splits import with_validation
 from workbench.data.views import Pictures
 from workbench.errors import WorkbenchError
 from workbench.formulas.intervals import proportion
-from workbench.measure import alignment
-from workbench.measure.cache import Cache
+from workbench.measure import alignment, team
 from workbench.measure.evidence import Evidence
 from workbench.measure.head_fitting import with_fitted_head
 from workbench.models.classifier import Classifier
@@ -35,6 +35,8 @@ def prepare(data: Data, models: Mapping[str, Model], seed: int, sample_size: int
     classifiers = {name: _snapshot(name, model, data) for name, model in models.items()}
     headless = [name for name, one in classifiers.items() if not alignment.name_outputs(one, data)]
     data = with_validation(data, models_are_trained=not headless, seed=seed)
+    if team.size() > 1 and len(set(team.gathered([data.digest]))) > 1:
+        raise WorkbenchError("The processes found different images; give each the same data.")
     cache, pictures = Cache(), Pictures(PICTURE_BYTES)
     for name in headless:
         classifiers[name] = with_fitted_head(classifiers[name], data, seed, cache, pictures)
@@ -64,14 +66,14 @@ def afresh(evidence: Evidence) -> Evidence:
     data, models = replace(data, domains=domains, **parts), {}
     with evidence.lock:
         for name, classifier in evidence.models.items():
-            models[name] = Classifier(name, classifier.model)
+            models[name] = Classifier(name, classifier.model).settle()
             if classifier.model.fitted_here:
                 models[name] = with_fitted_head(models[name], data, seed, cache, pictures)
     return Evidence(data, models, seed, evidence.sample_size, cache, pictures)
 
 
 def _snapshot(name: str, model: Model, data: Data) -> Classifier:
-    return Classifier(name, alignment.settled(name, model, data))
+    return Classifier(name, alignment.settled(name, model, data)).settle()
 
 
 def _checked(evidence: Evidence) -> Evidence:

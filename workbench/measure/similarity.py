@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from workbench.cache import Arrays
 from workbench.errors import WorkbenchError
 from workbench.formulas.cam import attention
 from workbench.formulas.cka import SMALLEST_GROUP, cka
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.passes import observe_frozen
 from workbench.models.layouts import Layer
@@ -44,7 +44,7 @@ def layer_similarity(
         raise WorkbenchError(f"CKA needs {SMALLEST_GROUP} validation images or more; add some.")
     rows = chosen_layers(evidence, teacher, teacher_layers)
     columns = chosen_layers(evidence, STUDENT, student_layers)
-    if teacher_layers == student_layers == "stages":
+    if all(choice in ("stages", "blocks") for choice in (teacher_layers, student_layers)):
         evidence.surveys(teacher, STUDENT)
     first, second = evidence.signatures(teacher, rows), evidence.signatures(STUDENT, columns)
     return pd.DataFrame(

@@ -18,7 +18,7 @@ from workbench.files import PathLike
 from workbench.formulas.maps import coverage, resample
 from workbench.measure.attribution import maps_of
 from workbench.measure.evidence import Evidence
-from workbench.measure.passes import class_weights, observe_frozen
+from workbench.measure.passes import Explainable, class_weights, observe_frozen
 
 Subject = int | PathLike | bytes | Image.Image
 """A row of `study.images`, an image file, its bytes, or a Pillow image."""
@@ -96,12 +96,26 @@ def probabilities(evidence: Evidence, name: str, picture: Picture) -> np.ndarray
 
 
 def explained(evidence: Evidence, name: str, picture: Picture, method: str) -> Explained:
-    model, chances = evidence.model(name), probabilities(evidence, name, picture)
-    weights = class_weights(model, torch.tensor([chances.argmax()]))
-    inputs, layer = model.preprocessing([picture]), evidence.layer(name, None)
+    model, layer = evidence.model(name), evidence.layer(name, None)
+    inputs = model.preprocessing([picture])
     with evidence.lock:
-        heatmap = maps_of(model, lambda _: inputs, weights, layer, method)[method][0]
+        if method == "gradcam":
+            seen = Explainable(model, inputs, layer)
+            logits, heatmap = seen.logits, seen.gradcam(seen.logits.argmax(1)).numpy()
+        else:
+            logits = observe_frozen(model, inputs).logits
+            weights = class_weights(model, logits.argmax(1).cpu())
+            heatmap = maps_of(model, lambda _: inputs, weights, layer, method)[method]
     like = replace(
         evidence.samples[0], size=displayable(picture).size, cropped=isinstance(picture, Pixels)
     )
-    return Explained(chances, heatmap, np.array(model.preprocessing.box(like)))
+    box = np.array(model.preprocessing.box(like))
+    return Explained(logits.softmax(1)[0].cpu().numpy(), heatmap[0], box)
+
+
+def as_surveyed(evidence: Evidence, name: str, row: int) -> Explained:
+    """The same for one of the study's images and Grad-CAM, which are measured already."""
+    evidence.layer(name, None)  # a network without a grid is refused
+    seen = evidence.glimpse(name, evidence.rows(row))
+    chances = torch.from_numpy(seen["logits"]).softmax(1).numpy()
+    return Explained(chances[0], seen["own heatmaps"][0], evidence.boxes[name][row])

@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from workbench.cache import Arrays
 from workbench.errors import WorkbenchError, unknown
 from workbench.formulas.distributions import entropy, log_soft_labels
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 
 CURVE_TEMPERATURES = (0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 14, 16)

@@ -8,12 +8,13 @@ import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from workbench.cache import Arrays
 from workbench.data.samples import Sample
 from workbench.errors import WorkbenchError
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.head_fitting import head_paths
-from workbench.models.classifier import Classifier, private_copy
+from workbench.models.classifier import Classifier
+from workbench.models.copies import private_copy
 from workbench.models.heads import linear_layers
 
 STATISTICS_BATCH = 32

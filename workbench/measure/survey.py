@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from workbench.cache import Arrays
 from workbench.data.samples import Picture, Sample
 from workbench.data.views import Pictures
 from workbench.errors import WorkbenchError
-from workbench.formulas.cka import SMALLEST_GROUP, signature
-from workbench.formulas.maps import coverage
-from workbench.measure.cache import Arrays
-from workbench.measure.passes import batches, explain, observe_frozen
+from workbench.formulas.cka import SMALLEST_GROUP
+from workbench.measure import team
+from workbench.measure.group_features import GroupFeatures
+from workbench.measure.passes import Explainable, observe_frozen
 from workbench.models.classifier import Classifier
 from workbench.models.layouts import Layer
+from workbench.models.taps import hooked
 from workbench.progress import track
 
 GROUP_SIZE = 16
@@ -45,36 +47,33 @@ def survey(
     rest: np.ndarray,
     pictures: Pictures,
 ) -> list[Arrays]:
-    """Per subject: `logits`, true-class `heatmaps`, and CKA `signatures` over `groups`.
+    """Per subject: `logits`, `heatmaps` and `own heatmaps`, and CKA `signatures` over `groups`.
 
+    The two kinds of heatmap are the Grad-CAMs of the true class and of the network's answer.
     `rest` are the images outside the groups, and `shared` is what every model sees of each photo.
     """
+    chunks = [(rows, len(rows) >= SMALLEST_GROUP) for rows in groups]
+    chunks += [(rows, False) for rows in (cka_groups(rest) if len(rest) else [])]
     results = [_blank(subject, len(samples)) for subject in subjects]
     signatures: list[list[np.ndarray]] = [[] for _ in subjects]
-    chunks = [*groups, *(cka_groups(rest) if len(rest) else [])]
+    features = [GroupFeatures(subject.layers, GROUP_SIZE) for subject in subjects]
     names = ", ".join(subject.classifier.name for subject in subjects)
-    for number, rows in enumerate(track(chunks, f"Measuring {names}")):
-        photos = [pictures(samples[row]) for row in rows]
-        for subject, result, found in zip(subjects, results, signatures, strict=True):
-            wanted = subject.layers if number < len(groups) and len(rows) >= SMALLEST_GROUP else ()
-            features = _measure(subject, photos, labels[rows], wanted, result, rows)
-            if wanted:
-                boxes = subject.boxes[rows]
-                found.append(
-                    np.stack(
-                        [
-                            _signature(layer, features[layer.path], boxes, shared[rows])
-                            for layer in wanted
-                        ]
-                    )
-                )
+    for rows, is_group in track(team.turns_of(chunks), f"Measuring {names}"):
+        photos = pictures.of([samples[row] for row in rows])
+        for subject, result, found, held in zip(
+            subjects, results, signatures, features, strict=True
+        ):
+            _measure(subject, photos, labels[rows], held if is_group else None, result, rows)
+            if is_group and subject.layers:
+                found.append(held.signatures(subject.boxes[rows], shared[rows]))
     for subject, result, found in zip(subjects, results, signatures, strict=True):
+        result.update({key: team.summed(values) for key, values in result.items()})
         if not np.isfinite(result["logits"]).all():
             raise WorkbenchError(
                 f"{subject.classifier.name} gives NaN or infinite logits on some images; "
                 "check its weights and its mean= and std=."
             )
-        if found:
+        if found := team.in_turn(found):
             result["signatures"] = np.concatenate(found, axis=1)
     return results
 
@@ -82,7 +81,8 @@ def survey(
 def _blank(subject: Subject, count: int) -> Arrays:
     result = {"logits": np.zeros((count, subject.classifier.output_count), np.float32)}
     if subject.heatmap_layer:
-        result["heatmaps"] = np.zeros((count, *subject.heatmap_layer.grid), np.float32)
+        for kind in ("heatmaps", "own heatmaps"):
+            result[kind] = np.zeros((count, *subject.heatmap_layer.grid), np.float32)
     return result
 
 
@@ -90,33 +90,24 @@ def _measure(
     subject: Subject,
     photos: list[Picture],
     labels: np.ndarray,
-    layers: Sequence[Layer],
+    features: GroupFeatures | None,
     result: Arrays,
     rows: np.ndarray,
-) -> dict[str, list[Tensor]]:
-    classifier = subject.classifier
-    features: dict[str, list[Tensor]] = {layer.path: [] for layer in layers}
-    for part in batches(range(len(rows)), classifier.batch_size):
-        inputs = classifier.preprocessing([photos[index] for index in part])
-        if subject.heatmap_layer:
-            targets = torch.from_numpy(labels[part])
-            outputs, maps = explain(classifier, inputs, targets, subject.heatmap_layer, also=layers)
-            result["heatmaps"][rows[part]] = maps.cpu().numpy()
-        else:
-            outputs = observe_frozen(classifier, inputs, layers)
-        result["logits"][rows[part]] = outputs.logits.cpu().numpy()
-        for layer in layers:
-            features[layer.path].append(layer.as_tokens(outputs.features[layer.path]).mT)
-    return features
-
-
-def _signature(
-    layer: Layer, parts: list[Tensor], boxes: np.ndarray, shared: np.ndarray
-) -> np.ndarray:
-    """Cells count by how much of them lies in the part of the photo that every model saw."""
-    features = torch.cat(parts)
-    features -= features.mean(0)
-    if not np.array_equal(boxes, shared):
-        weights = torch.from_numpy(coverage(boxes, shared, layer.grid)).sqrt().to(features)
-        features[:, layer.prefix : layer.prefix + layer.cells] *= weights.flatten(1)[..., None]
-    return signature(features.flatten(1)).numpy()
+) -> None:
+    layer, features = subject.heatmap_layer, features or GroupFeatures((), 0)
+    classifier = subject.classifier.quick([*features.layers, *([layer.path] if layer else [])])
+    for start in range(0, len(rows), classifier.batch_size):
+        part = slice(start, start + classifier.batch_size)
+        inputs = classifier.preprocessing(photos[part])
+        with hooked(classifier.network, features.layers, partial(features.keep, start)):
+            seen = (
+                Explainable(classifier, inputs, layer)
+                if layer
+                else observe_frozen(classifier, inputs)
+            )
+        result["logits"][rows[part]] = seen.logits.cpu().numpy()
+        if isinstance(seen, Explainable):
+            known, answers = torch.from_numpy(labels[part]), seen.logits.argmax(1).cpu()
+            result["heatmaps"][rows[part]] = maps = seen.gradcam(known).numpy()
+            is_right = torch.equal(known, answers)
+            result["own heatmaps"][rows[part]] = maps if is_right else seen.gradcam(answers).numpy()

@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from workbench.cache import Arrays
 from workbench.errors import WorkbenchError, unknown
 from workbench.formulas.calibration import calibration_error, confidence_bins
 from workbench.formulas.distributions import js_divergence, kl_divergence
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.soft_labels import log_probabilities, row_blocks, sharpness
 

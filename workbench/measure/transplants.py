@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from workbench.cache import Arrays
 from workbench.data.samples import Sample
 from workbench.data.views import View, viewed
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.passes import observe_frozen
 from workbench.models.classifier import Classifier
@@ -87,7 +87,7 @@ def _inputs(
     evidence: Evidence, model: Classifier, student: Classifier, samples: Sequence[Sample]
 ) -> Tensor:
     views = [View(student.preprocessing.box(sample), False) for sample in samples]
-    return viewed([evidence.pictures(sample) for sample in samples], views, model.preprocessing)
+    return viewed(evidence.pictures.of(samples), views, model.preprocessing)
 
 
 def _window(picture: Tensor, corner: np.ndarray, margin: int = 0) -> tuple[slice, ...]:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from workbench.cache import Arrays
 from workbench.data.samples import Sample
 from workbench.errors import WorkbenchError
-from workbench.measure.cache import Arrays
 from workbench.measure.evidence import Evidence
 from workbench.measure.head_fitting import head_paths
 from workbench.measure.passes import batches
@@ -73,7 +73,7 @@ def vitals(evidence: Evidence, classifier: Classifier, samples: Sequence[Sample]
         with torch.no_grad(), hooked(classifier.network, weighted, watcher):
             for part in track(parts, f"Examining {classifier.name}"):
                 watcher.begin()
-                inputs = classifier.preprocessing([evidence.pictures(one) for one in part])
+                inputs = classifier.preprocessing(evidence.pictures.of(part))
                 logits.append(classifier(inputs).cpu())
         arrays = {
             DEAD + path: (moved <= QUIET * moved.quantile(0.9, interpolation="higher"))

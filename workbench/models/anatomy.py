@@ -1,8 +1,11 @@
 """A network's layers, stages and default heatmap layer, found by running it."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from functools import cached_property
+from importlib.metadata import version
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from workbench.cache import Cache
 from workbench.errors import WorkbenchError, unknown
 from workbench.models.layouts import PROBES, Layer, find_layout, keeps_proportions
 from workbench.models.taps import differentiable, hooked, main_tensor, tapped
@@ -21,21 +25,41 @@ TRUNK_SHARE = 0.8
 
 class Anatomy:
     def __init__(
-        self, name: str, network: nn.Module, run: Callable[[Tensor], Tensor], probes: Tensor
+        self,
+        name: str,
+        network: nn.Module,
+        run: Callable[[Tensor], Tensor],
+        probes: Tensor,
+        key: str,
     ) -> None:
+        """What takes a pass to find is cached under `key`."""
         self._name, self._network, self._run, self._probes = name, network, run, probes
-        self._modules = dict(network.named_modules())
-        self.calls: Counter[str] = Counter()
+        self._modules, self._key = dict(network.named_modules()), key
+        calls, layers = self._remembered("layers", self._watched)
+        self.calls: Counter[str] = Counter(calls)
         """How often each module runs, in the order in which they first finish."""
-        self.layers: dict[str, Layer] = {}
+        self.layers = {
+            path: Layer(path, channels, tuple(grid), tuple(axes), prefix)
+            for path, channels, grid, axes, prefix in layers
+        }
         """Each module whose output can be placed in the picture."""
-        size = (probes.shape[2], probes.shape[3])
+        self._position = {path: position for position, path in enumerate(self.calls)}
+
+    def _remembered(self, what: object, find: Callable[[], Any]) -> Any:
+        key = ("anatomy", version("distillation-workbench"), self._key, what)
+        stored = Cache().remember(key, lambda: {"json": np.array(json.dumps(find()).encode())})
+        return json.loads(stored["json"].item())
+
+    def _watched(self) -> tuple[Counter[str], list[tuple]]:
+        calls: Counter[str] = Counter()
+        layers: dict[str, Layer] = {}
+        size = (self._probes.shape[2], self._probes.shape[3])
         convolved: set[tuple[int, ...]] = set()
         placed: set[tuple[tuple[int, int], int]] = set()
 
         def record(path: str, module: nn.Module, inputs: Any, output: Any) -> None:
-            self.calls[path] += 1
-            self.layers.pop(path, None)
+            calls[path] += 1
+            layers.pop(path, None)
             if (features := main_tensor(output)) is None:
                 return
             grid = tuple(features.shape[2:])
@@ -46,11 +70,11 @@ class Anatomy:
             ):
                 convolved.add(grid)
             if layer := find_layout(path, features, size, convolved, placed):
-                self.layers[path] = layer
+                layers[path] = layer
 
-        with torch.no_grad(), hooked(network, filter(None, self._modules), record):
-            run(probes)
-        self._position = {path: position for position, path in enumerate(self.calls)}
+        with torch.no_grad(), hooked(self._network, filter(None, self._modules), record):
+            self._run(self._probes)
+        return calls, list(map(astuple, layers.values()))
 
     def __getitem__(self, path: str) -> Layer:
         if path in self.layers:
@@ -117,7 +141,10 @@ class Anatomy:
     @cached_property
     def heatmap_layer(self) -> Layer:
         """The deepest grid that has a gradient; in a ViT, the last block's first norm."""
-        deepest = ([layer for layer in self.influential if layer.cells > 1] or self.influential)[-1]
+        # Trying the last two stages first spares most networks a whole backward pass.
+        grids = [layer for layer in self.stages if layer.cells > 1]
+        found = self._with_gradient(grids[-2:]) or [one for one in self.influential if one in grids]
+        deepest = (found or self.influential)[-1]
         for stage in self.stages[self.stages.index(deepest) + 1 :]:
             norms = [
                 layer
@@ -131,8 +158,11 @@ class Anatomy:
         return deepest
 
     def _with_gradient(self, layers: list[Layer]) -> list[Layer]:
-        if not layers:
-            return []
+        paths = [layer.path for layer in layers]
+        reached = self._remembered(paths, lambda: self._reached(layers)) if layers else []
+        return [self.layers[path] for path in reached]
+
+    def _reached(self, layers: list[Layer]) -> list[str]:
         with (
             differentiable(),
             tapped(self._network, [], [layer.path for layer in layers]) as outputs,
@@ -145,7 +175,7 @@ class Anatomy:
                 logits.max(1).values.sum(), taken, materialize_grads=True
             )
         return [
-            layer
+            layer.path
             for layer, grad in zip(layers, gradients, strict=True)
             if layer.as_grid(grad).any()
         ]

@@ -1,10 +1,10 @@
 """A private, frozen snapshot of a model that is ready to run."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from workbench.errors import WorkbenchError, first_line
 from workbench.files import digest
 from workbench.models.anatomy import Anatomy
+from workbench.models.copies import private_copy
 from workbench.models.devices import best_device, seed_device
+from workbench.models.folding import Twin, folded
 from workbench.models.heads import linear_layers
 from workbench.models.layouts import probe_inputs
 from workbench.models.model import Model, weights_digest
@@ -22,20 +24,6 @@ from workbench.models.taps import differentiable, hooked
 
 BATCH_PIXELS = 8 * 224 * 224
 """Larger batches are slower on a CPU: their buffers go back to the system after every layer."""
-
-
-def private_copy(network: nn.Module) -> nn.Module:
-    # A model may keep tensors from its last forward pass, which can't be copied with their graph.
-    kept = (value for module in network.modules() for value in vars(module).values())
-    detached = {id(value): value.detach().clone() for value in kept if isinstance(value, Tensor)}
-    try:
-        with differentiable():
-            return copy.deepcopy(network, detached)
-    except Exception as error:
-        raise WorkbenchError(
-            f"The {type(network).__name__} can't be copied ({first_line(error)}); build a fresh "
-            "one and load the weights into that."
-        ) from error
 
 
 def crashes_channels_last(module: nn.Module) -> bool:
@@ -61,6 +49,7 @@ class Classifier:
         self.name, self.device = name, device or best_device()
         self._wrapper: nn.Module | None = None
         self.may_halve_precision = True
+        self._twin: Callable[[], Twin | None] | None = None
         with differentiable():
             network = private_copy(model.network).to(self.device, torch.float32)
             self.network = network.eval().requires_grad_(False)
@@ -118,9 +107,13 @@ class Classifier:
         height, width = self.preprocessing.size
         return max(1, BATCH_PIXELS // (height * width)) * (1 if self.device.type == "cpu" else 8)
 
+    def parts(self, batch: Tensor) -> list[Tensor]:
+        """Of about `batch_size` each, and even, since a small remainder runs slowly."""
+        return list(batch.tensor_split(max(1, round(len(batch) / self.batch_size))))
+
     @cached_property
     def anatomy(self) -> Anatomy:
-        return Anatomy(self.name, self.network, self, self.probes)
+        return Anatomy(self.name, self.network, self, self.probes, self.fingerprint)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -141,8 +134,8 @@ class Classifier:
 
     @cached_property
     def build(self) -> str:
-        """A hash of what decides its speed: layers, their shapes and the input's size."""
-        modules = [type(module).__name__ for module in self.network.modules()]
+        """A hash of what decides its speed: its layers, their settings, and the input's size."""
+        modules = [(type(one).__name__, one.extra_repr()) for one in self.network.modules()]
         return digest(modules, [one.shape for one in self.network.parameters()], self.probes.shape)
 
     @cached_property
@@ -203,6 +196,27 @@ class Classifier:
             logits = torch.cat([-logits, logits], dim=1) / 2
         outputs = self.model.spec.outputs
         return logits if outputs is None else logits[:, list(outputs)]
+
+    def settle(self) -> "Classifier":
+        """Promise that its weights will never change, so that `quick` may fold them."""
+        self._twin = cache(
+            lambda: folded(self.network, lambda one: self._on(one).raw(self.probes[:1]))
+        )
+        return self
+
+    def quick(self, paths: Iterable[str] = ()) -> "Classifier":
+        """One that gives the same logits, and the same at these layers, and may be quicker."""
+        is_plain = not any(
+            one.training or one._forward_hooks or one._forward_pre_hooks
+            for one in self.network.modules()
+        )
+        twin = self._twin() if self._twin and is_plain else None
+        return self._on(twin.network) if twin and twin.altered.isdisjoint(paths) else self
+
+    def _on(self, network: nn.Module) -> "Classifier":
+        other = copy.copy(self)
+        other.network, other._twin = network, None
+        return other
 
     def stand_in_for(self, wrapper: nn.Module, network: nn.Module) -> None:
         """From now on run the user's own module, of which this was a snapshot, as it is."""

@@ -16,7 +16,7 @@ from workbench.errors import WorkbenchError, invalid
 from workbench.files import PathLike, file_digest
 from workbench.models.architectures import Built, adopt, build, origin_of
 from workbench.models.checkpoints import Checkpoint, read_checkpoint
-from workbench.models.classifier import private_copy
+from workbench.models.copies import private_copy
 from workbench.models.model import Model, Origin, Spec
 from workbench.models.weights import load_weights
 from workbench.names import STUDENT, unique_names

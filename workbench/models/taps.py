@@ -16,6 +16,17 @@ def main_tensor(output: Any) -> Tensor | None:
     return output if isinstance(output, Tensor) else None
 
 
+def flattened(values: Iterable[Any]) -> list[Any]:
+    return [
+        one for value in values for one in (value if isinstance(value, list | tuple) else [value])
+    ]
+
+
+def tensors_in(values: Iterable[Any]) -> list[Tensor]:
+    """Among a call's arguments or results, and in any list of them."""
+    return [one for one in flattened(values) if isinstance(one, Tensor)]
+
+
 @contextmanager
 def hooked(network: nn.Module, paths: Iterable[str], hook: Callable[..., Any]) -> Iterator[None]:
     """Calls `hook(path, module, inputs, output)` after each of the modules."""

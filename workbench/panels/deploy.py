@@ -137,7 +137,7 @@ class Deploy(Panel):
         def export() -> None:
             outcome.show(None)
             written = self.study.export(file.value.strip(), int8.value)
-            self.shared.exports[self.shared.student] = written.path
+            self.shared.exports[written.path] = self.shared.student
             outcome.show(repr(written))
 
         def arrange() -> None:

@@ -1,6 +1,7 @@
 """What every panel does: redraw what a change touches, and note the calls that it makes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 
@@ -15,7 +16,7 @@ from workbench.distill.run import Run
 from workbench.errors import WorkbenchError
 from workbench.panels.feedback import Feedback
 from workbench.panels.shared import ORIGINAL, Shared
-from workbench.panels.views import Cards, Chart, Click, Text, set_visible, stack
+from workbench.panels.views import Cards, Chart, Click, Text, close_all, set_visible, stack
 
 if TYPE_CHECKING:
     from workbench.study import Study
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+FIRST_IMAGES, FEW_IMAGES = 3, 32
 EVERYTHING = {"student", "teacher"}
 """Changes that every part of a panel depends on."""
 
@@ -79,11 +81,29 @@ class Panel:
         set_visible(self._code, False)
         top = (Text("guide", self.guide), *self.feedback.widgets)
         self.widget.children = top
+        self.act(lambda: self._look_first(top))
         body: list[widgets.Widget] = []
         self.act(lambda: body.extend(self.build()))
         if not body:
             self._parts.clear()
         self.widget.children = (*top, *body, widgets.HBox([toggle]), self._code)
+
+    def _look_first(self, top: tuple[widgets.Widget, ...]) -> None:
+        """While a new study is measured, show a few heatmaps, which take a moment."""
+        evidence = self.study.evidence
+        if len(evidence.samples) <= FEW_IMAGES or all(map(evidence.is_surveyed, evidence.models)):
+            return
+        gallery = Cards("wb-first-look")
+        look = stack(Text("title", "A first look, while all the images are measured"), gallery)
+        try:
+            with suppress(WorkbenchError):  # a network without a grid has no heatmaps
+                rows = evidence.order[:FIRST_IMAGES]
+                gallery.show(self.study.plot.heatmaps(rows, self.teacher))
+                self.widget.children = (*top, look)
+            evidence.surveys(*evidence.models)
+        finally:
+            self.widget.children = top
+            close_all(look)
 
     def refresh(self, changed: set[str]) -> None:
         """A hidden panel only notes the change, and catches up when it is shown."""

@@ -1,5 +1,6 @@
 """The Report tab."""
 
+from textwrap import shorten
 from typing import Any
 
 import ipywidgets as widgets
@@ -7,6 +8,7 @@ import ipywidgets as widgets
 from workbench.panels.panel import Panel
 from workbench.panels.views import Cards, Text, checkbox, controls, stack, text_field
 from workbench.report.limits import LIMITS
+from workbench.report.writing import LONGEST_NOTE
 
 
 class Report(Panel):
@@ -74,7 +76,8 @@ class Report(Panel):
 
     def _write(self) -> None:
         self.outcome.show(None)
-        exported = self.shared.exports.get(self.shared.student)
+        exports = reversed(self.shared.exports.items())
+        exported = next((file for file, whose in exports if whose == self.shared.student), None)
         written = self.study.report(
             self.file.value.strip(),
             limits=self._limits(),
@@ -88,7 +91,7 @@ class Report(Panel):
     def _explain(self) -> None:
         self.outcome.show(None)
         image = self.shared.image
-        note = self.study.pins["note"].get(image, "")
+        note = shorten(self.study.pins["note"].get(image, ""), LONGEST_NOTE, placeholder=" …")
         written = self.study.decision_form(
             self.form.value.strip(), image, note=note, **self._settings()
         )

@@ -42,8 +42,8 @@ class Shared:
         self.sweep: Sweep | None = None
         self.trials: dict[tuple[str, str], HintTrials] = {}
         """By student and teacher."""
-        self.exports: dict[str, Path] = {}
-        """The file that each student was last exported to."""
+        self.exports: dict[Path, str] = {}
+        """The student in each file that was exported from here."""
         self.listeners: list[Callable[[set[str]], None]] = []
         self.lock = threading.RLock()
         """Held while drawing: callbacks, cells and the run's watcher may be three threads."""

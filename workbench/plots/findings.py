@@ -1,9 +1,8 @@
 """The figures of a diagnosis."""
 
 import plotly.graph_objects as go
-from PIL import ImageOps
 
-from workbench.data.preprocessing import displayable
+from workbench.data.preprocessing import thumbnail
 from workbench.diagnose.diagnosis import Diagnosis
 from workbench.diagnose.finding import Exhibit, Finding, spoken
 from workbench.figures import findings, overlays
@@ -42,6 +41,6 @@ def exhibits(evidence: Evidence, finding: Finding) -> list[tuple[Exhibit, str]]:
     """Each with its picture's address."""
     pictures = []
     for one in finding.evidence.exhibits:
-        photo = ImageOps.contain(displayable(evidence.pictures(one.sample)), (SIDE, SIDE))
+        photo = thumbnail(evidence.pictures(one.sample), SIDE)
         pictures.append((one, overlays.address(overlays.outlined(photo, one.box))))
     return pictures

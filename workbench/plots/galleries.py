@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import torch
 from PIL import Image
 
 from workbench.data.preprocessing import cut_image, displayable
 from workbench.errors import WorkbenchError
 from workbench.figures import overlays
 from workbench.figures.cards import Answer, Card, Case, Frame, card, decimal, percent
+from workbench.formulas.distributions import log_soft_labels
 from workbench.formulas.maps import resample
 from workbench.measure import heatmaps
 from workbench.measure.attribution import ON_THE_INPUT, SLOW_METHODS
 from workbench.measure.evidence import Evidence
-from workbench.measure.soft_labels import log_probabilities
 from workbench.names import STUDENT
 
 SIDE = 224
@@ -25,14 +26,10 @@ def thumbnails(
     evidence: Evidence, rows: np.ndarray, models: Mapping[str, str], chosen: int | None
 ) -> Card:
     """`models` are names by caption."""
+    answers = [_answers(evidence, name, caption, rows) for caption, name in models.items()]
     cases = [
-        _case(
-            evidence,
-            row,
-            [Frame(overlays.address(photo))],
-            [_answer(evidence, name, caption, row) for caption, name in models.items()],
-        )
-        for row, photo in zip(rows, photos(evidence, rows), strict=True)
+        _case(evidence, row, [Frame(overlays.address(photo))], own)
+        for row, photo, *own in zip(rows, photos(evidence, rows), *answers, strict=True)
     ]
     return card("thumbnails", cases=cases, chosen=chosen)
 
@@ -80,7 +77,7 @@ def comparison(
         heatmaps.mask_shares(evidence, name, rows, one.values)["inside"]
         for name, one in zip(roles.values(), pair, strict=True)
     ]
-    cases = []
+    cases, answers = [], [_answers(evidence, name, role, rows) for role, name in roles.items()]
     for place, (row, photo) in enumerate(zip(rows, pictures, strict=True)):
         maps = [_on_photo(one, place, photo) for one in shown]
         frames = [Frame(overlays.address(photo)), *(heated(photo, one, opacity) for one in maps)]
@@ -97,8 +94,8 @@ def comparison(
             lines.append(
                 f"on the object: {percent(inside[0][place], 0)} and {percent(inside[1][place], 0)}"
             )
-        answers = [_answer(evidence, name, role, row) for role, name in roles.items()]
-        cases.append(_case(evidence, row, frames, answers, explained[place], "\n".join(lines)))
+        own = [one[place] for one in answers]
+        cases.append(_case(evidence, row, frames, own, explained[place], "\n".join(lines)))
     return card("gallery", cases=cases, columns=columns, pins=pins)
 
 
@@ -122,16 +119,14 @@ def before_and_after(
         "after": (after, STUDENT),
     }
     placed = [_scaled(evidence, name, rows, None) for evidence, name in subjects.values()]
-    cases = []
+    cases, answers = [], [_answers(*one, caption, rows) for caption, one in subjects.items()]
     for place, (row, photo) in enumerate(zip(rows, photos(before, rows), strict=True)):
         frames = [
             Frame(overlays.address(photo)),
             *(heated(photo, _on_photo(one, place, photo), opacity) for one in placed),
         ]
-        answers = [
-            _answer(evidence, name, caption, row) for caption, (evidence, name) in subjects.items()
-        ]
-        cases.append(_case(before, row, frames, answers, "each model's own answer"))
+        own = [one[place] for one in answers]
+        cases.append(_case(before, row, frames, own, "each model's own answer"))
     titles = ("Photo", "Teacher", "Student before", "Student after")
     return card("gallery", cases=cases, columns=[(title, "") for title in titles])
 
@@ -163,7 +158,7 @@ def _scaled(
 
     Scaled to its own peak, faint noise for a class that the model rejects would look like evidence.
     """
-    answers = evidence.predicted(name)[rows]
+    answers = evidence.glimpse(name, rows)["logits"].argmax(1)
     is_slow = method in SLOW_METHODS  # a second map would double the wait
     own = maps if maps and is_slow else heatmaps.placed(evidence, name, rows, path, answers, method)
     values = (maps or own).values
@@ -185,14 +180,15 @@ def heated(photo: Image.Image, values: np.ndarray, opacity: float) -> Frame:
     )
 
 
-def _answer(evidence: Evidence, name: str, caption: str, row: int) -> Answer:
-    confidence, predicted = log_probabilities(evidence, name, 1.0, np.array([row]))[0].exp().max(0)
-    return Answer(
-        caption,
-        evidence.classes[predicted],
-        confidence.item(),
-        int(predicted) == evidence.labels[row],
-    )
+def _answers(evidence: Evidence, name: str, caption: str, rows: np.ndarray) -> list[Answer]:
+    logits = torch.from_numpy(evidence.glimpse(name, rows)["logits"]).double()
+    confidences, classes = (one.tolist() for one in log_soft_labels(logits).exp().max(1))
+    return [
+        Answer(caption, evidence.classes[predicted], confidence, predicted == label)
+        for confidence, predicted, label in zip(
+            confidences, classes, evidence.labels[rows], strict=True
+        )
+    ]
 
 
 def _case(

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import plotly.graph_objects as go
-from PIL import ImageOps
 
-from workbench.data.preprocessing import displayable
+from workbench.data.preprocessing import thumbnail
 from workbench.figures import faithfulness, overlays
 from workbench.figures.cards import Card, Frame, card
 from workbench.measure import single
@@ -76,10 +75,13 @@ class HeatmapPlots:
         evidence = self._evidence
         whole = single.opened(evidence, image)
         picture = single.blanked(whole, blank)
-        photo = ImageOps.contain(displayable(picture), (galleries.SIDE, galleries.SIDE))
+        photo = thumbnail(picture, galleries.SIDE)
         columns = []
         for role, name in (("teacher", evidence.teacher(teacher)), ("student", STUDENT)):
-            now = single.explained(evidence, name, picture, method)
+            if isinstance(image, int) and blank is None and method == "gradcam":
+                now = single.as_surveyed(evidence, name, image)
+            else:
+                now = single.explained(evidence, name, picture, method)
             before = (
                 now.probabilities if blank is None else single.probabilities(evidence, name, whole)
             )

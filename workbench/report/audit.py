@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from workbench.data.pins import key_of
+from workbench.data.pins import key_of, rows_of
 from workbench.data.samples import Picture, Sample
 from workbench.diagnose.diagnosis import Diagnosis
 from workbench.diagnose.log import run_that_made
@@ -41,8 +41,8 @@ class Audit:
     teacher: str
     brief: Brief
     exported: Path | None = None
-    picture: tuple[str, Picture] | None = None
-    """The name and picture of a single decision, if it is not one of the study's."""
+    picture: Picture | None = None
+    """That of a single decision, if it was handed in."""
 
     def rendered(self) -> tuple[str, Facts]:
         return page.rendered(
@@ -64,8 +64,9 @@ class Audit:
     @cached_property
     def pair(self) -> Evidence:
         """The two models on the audited images: the test split, if there is one."""
-        data = self.study.data
-        return self.study.evidence.of_pair(self.teacher, data.test or data.val)
+        evidence = self.study.evidence
+        models = {name: evidence.model(name) for name in (self.teacher, STUDENT)}
+        return evidence.but(models, evidence.data.test)
 
     @property
     def split(self) -> str:
@@ -136,13 +137,11 @@ class Audit:
         return [(self.kinds[row], self._case(samples[row])) for row in track(rows, "Drawing cases")]
 
     def chosen_cases(self) -> list[tuple[Chosen, Case]]:
-        if self.picture:
-            (name, picture), chosen = self.picture, self.brief.chosen[0]
-            return [(chosen, self._explained(picture, name, chosen.key, None))]
-        samples = {key_of(sample): sample for sample in self.study.data.samples()}
-        return [
-            (one, self._case(samples[one.key])) for one in self.brief.chosen if one.key in samples
-        ]
+        chosen, samples = self.brief.chosen, self.study.data.val
+        if self.picture is not None:
+            return [(one, self._explained(self.picture, one.name, one.key, None)) for one in chosen]
+        rows = rows_of(samples, {one.key: one.name for one in chosen})
+        return [(one, self._case(samples[rows[one.key]])) for one in chosen if one.key in rows]
 
     def _case(self, sample: Sample) -> Case:
         return self._explained(

@@ -6,9 +6,9 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
-from PIL import Image, ImageOps
+from PIL import Image
 
-from workbench.data.preprocessing import displayable
+from workbench.data.preprocessing import thumbnail
 from workbench.data.samples import Picture
 from workbench.figures import overlays
 from workbench.formulas.maps import overlap
@@ -84,18 +84,18 @@ def explained(
     maps: bool,
 ) -> Case:
     """Each model's map is for its own answer."""
-    photo = ImageOps.contain(displayable(picture), (SIDE, SIDE))
+    photo = thumbnail(picture, SIDE)
     ground = photo if photos else Image.new("RGB", photo.size, "grey")
     case = Case(name, key, label, Markup(overlays.address(photo)) if photos else None)
-    found = []
+    found: list[single.Explained] = []
     for role, model in zip(ROLES, pair.models, strict=True):
-        chances = single.probabilities(pair, model, picture)
+        found += [single.explained(pair, model, picture, "gradcam")] if maps else []
+        chances = found[-1].probabilities if maps else single.probabilities(pair, model, picture)
         likeliest = np.argsort(-chances, kind="stable")[:3]
         answers = [(pair.classes[one], float(chances[one])) for one in likeliest]
         if not maps:
             case.opinions[role] = Opinion(answers)
             continue
-        found.append(single.explained(pair, model, picture, "gradcam"))
         values = found[-1].on_the_whole(photo.size[::-1])
         heatmap = overlays.address(overlays.heat(ground, values, 0.7 if photos else 1))
         case.opinions[role] = Opinion(answers, Markup(heatmap), _place(found[-1].heatmap))

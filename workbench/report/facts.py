@@ -15,6 +15,7 @@ from workbench.report.privacy import without_paths
 SHARE_SLACK, NUMBER_SLACK, BOUND_SLACK = 0.002, 0.02, 3
 """Across machines a share may move by that or by one image, a number by that much (of itself, if
 it is above 1), and the ends of an interval by so many times as much."""
+MOST_CHART_SLACK = 10.0
 
 WORDING: dict[str, Callable[[float], str]] = {
     "share": percent,
@@ -74,7 +75,7 @@ class Facts:
 
     def chart(self, name: str, figure: go.Figure, images: float) -> Markup:
         """Of percentages, each resting on at least so many images."""
-        slack = 100 * max(SHARE_SLACK, 1 / max(1, images)) * BOUND_SLACK
+        slack = min(MOST_CHART_SLACK, 100 * max(SHARE_SLACK, 1 / max(1, images)) * BOUND_SLACK)
         return self._marked(name, "chart", figure.to_json(validate=False), slack)
 
     def _marked(self, name: str, kind: str, value: str, slack: float) -> Markup:

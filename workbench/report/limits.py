@@ -47,7 +47,8 @@ def checked(limits: Mapping[str, float | str]) -> dict[str, float]:
             found[name] = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
         except ValueError:
             found[name] = -1
-        if not 0 <= found[name] <= 1:
+        # "At most 1" would pass anything, and was surely meant as one point.
+        if not 0 <= found[name] <= 1 or (LIMITS[name].is_most and found[name] == 1):
             raise WorkbenchError(f"{name} is {text!r}; give a share, such as 0.9 or 90%.")
     return {name: found[name] for name in LIMITS if name in found}
 

@@ -22,17 +22,17 @@ from workbench.report.facts import Fact, Facts
 from workbench.report.privacy import without_paths
 
 TEMPLATES = Path(__file__).parent / "templates"
-GENERATOR = b'<meta name="generator" content="distillation-workbench">'
+GENERATOR = '<meta name="generator" content="distillation-workbench {}">'
 SEAL = '<script type="application/json" id="seal">{}</script>'
 SEAL_LINE = re.compile(SEAL.format(r'"([0-9a-f ]*)"'))
 
 
-def target(path: PathLike) -> Path:
-    """An earlier report may be replaced, and no other file."""
+def target(path: PathLike, kind: str) -> Path:
+    """An earlier report of this kind may be replaced, and no other file."""
     file = target_file(path, ".html")
     if file.exists():
         with file.open("rb") as existing:
-            if GENERATOR not in existing.read(1000):
+            if GENERATOR.format(kind).encode() not in existing.read(1000):
                 raise taken(file)
     return file
 

@@ -3,20 +3,24 @@
 import re
 from pathlib import Path
 
-_PATH = re.compile(
-    r"""(?P<address>\bhttps?://\S+)
-      | (?<![\w.%)</\\]) (?:[A-Za-z]:|~\w*|\.\.)? [/\\]+  # where a path begins
-        (?: (?: (?![^\s/\\]*\.\w{3,4}\W*\ ) [^\s/\\]+\  ){0,4}  # a folder's name may hold spaces,
-            (?!['"(]) [^\s/\\]+ [/\\]+ )+                      # but not after a file's suffix
-    """,
-    re.VERBOSE,
+_PART = r"[^\s/\\]+"
+_SPACED = rf"""(?:(?![^\s/\\]*\.\w{{3,4}}\W*\s){_PART}\ ){{0,4}}(?!['"(]){_PART}"""
+"""A folder's name may hold a few spaces, though not after what looks like a file's suffix."""
+_HOME = re.compile(
+    rf"(?<!\w)(?:[A-Za-z]:)?[/\\]+(?:home|Users)[/\\]+(?:{_SPACED}(?=[/\\])|[\w.-]+)"
 )
+_PATH = re.compile(
+    rf"(?<![\w.%)</\\])(?:[A-Za-z]:|~\w*|\.\.)?[/\\]+{_PART}[/\\]+(?:{_SPACED}[/\\]+)*(?=\S)"
+    rf"|(?<![\w.])~[/\\](?:{_SPACED}[/\\]+)*(?=\S)"
+)
+_ADDRESS = re.compile(r"(\bhttps?://\S+)")
 
 
 def without_paths(text: str) -> str:
     """An absolute path, or one that climbs out with `..`, keeps only its last part."""
-    kept = _PATH.sub(lambda found: found["address"] or "", text)
-    return kept.encode(errors="replace").decode()  # a file's name need not be valid text
+    parts = _ADDRESS.split(text)
+    parts[::2] = (_PATH.sub("", _HOME.sub("~", part)) for part in parts[::2])
+    return "".join(parts).encode(errors="replace").decode()  # a file's name need not be valid text
 
 
 def data_name(name: str) -> str:

@@ -14,7 +14,7 @@ from workbench.data.samples import Data, Sample
 from workbench.errors import WorkbenchError, first_line
 from workbench.export.graph import Match
 from workbench.export.runtime import Session, input_batches
-from workbench.export.shipping import description_in
+from workbench.export.shipping import contradictions
 from workbench.formulas.intervals import Estimate, proportion
 from workbench.measure.evidence import Evidence
 from workbench.models.cost import parameter_count
@@ -79,11 +79,10 @@ def versions(evidence: Evidence) -> str:
 
 
 def find_export(student: Model, folders: Iterable[Path]) -> Path | None:
-    """The newest ONNX file in them that says it holds these very weights."""
+    """The newest ONNX file in them with these very weights, classes and preprocessing."""
     files = [file for folder in dict.fromkeys(folders) for file in folder.glob("*.onnx")]
-    wanted = student.weights_sha256 if files else None
     files = sorted(filter(Path.is_file, files), key=lambda file: -file.stat().st_mtime)
-    return next((one for one in files if description_in(one).get("weights_sha256") == wanted), None)
+    return next((one for one in files if contradictions(one, student) == []), None)
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from html import unescape
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.data.pins import key_of
-from workbench.errors import WorkbenchError, listing
+from workbench.errors import listing
 from workbench.figures.style import shortened
 from workbench.files import PathLike
 from workbench.measure.single import Subject
-from workbench.report import page, provenance
-from workbench.report.audit import Audit
+from workbench.report import page, provenance, remaking
 from workbench.report.brief import FORMAT_VERSION
 from workbench.report.facts import Fact
 from workbench.report.page import Page, Shown
-from workbench.report.writing import basis_of, subject_of
 
 if TYPE_CHECKING:
     from workbench.study import Study
@@ -68,7 +64,10 @@ def verify(
     study: "Study", written: Page, exported: PathLike | None = None, image: Subject | None = None
 ) -> Verification:
     """`study` must have been made without the cache."""
-    result, audit = Verification(written.file.name), _audit(study, written, exported, image)
+    result, audit = (
+        Verification(written.file.name),
+        remaking.remade(study, written, exported, image),
+    )
     misread = [one for one in written.facts if not _reads_as_recorded(one)]
     result.differences += [
         f"{one.fact.name} was edited in the page, to {one.text!r}." for one in misread
@@ -76,7 +75,7 @@ def verify(
     result.differences += _edits(written, {one.line for one in misread})
     result.differences += _changed_images(written, study)
 
-    fresh, lacking = audit.rendered()[1].shown, _lacking(audit)
+    fresh, lacking = audit.rendered()[1].shown, remaking.lacking(audit)
     shown = list(dict.fromkeys(one.fact for one in written.facts if _is_readable(one.fact)))
     found: list[tuple[str, str]] = []
     for fact in shown:
@@ -96,54 +95,13 @@ def verify(
         absent = fresh.keys() - {one.fact.name for one in written.facts}
         found += [(name, f"{name} is missing from the report.") for name in sorted(absent)]
 
-    # Hashes come first, since they explain the rest.
-    for name, difference in sorted(found, key=lambda pair: "SHA-256" not in pair[0]):
-        reason = lacking.get(name.split()[0])
+    # The seed and the hashes come first, since they explain the rest.
+    found.sort(key=lambda pair: (pair[0] != "the seed", "SHA-256" not in pair[0]))
+    for name, difference in found:
+        reason = next((why for start, why in lacking.items() if name.startswith(start)), None)
         (result.unchecked if reason else result.differences).append(reason or difference)
     result.unchecked = list(dict.fromkeys(result.unchecked))
     return result
-
-
-def _audit(
-    study: "Study", written: Page, exported: PathLike | None, image: Subject | None
-) -> Audit:
-    file, brief, picture = written.file, written.brief, None
-    models = study.evidence.models
-    teacher = max(
-        study.teachers,
-        key=lambda name: (
-            provenance.given_weights(models[name].model) == brief.teacher_sha256,
-            name == brief.teacher,
-        ),
-    )
-    if brief.kind == "decision":
-        if image is not None:
-            key, picture = subject_of(study, image)
-            brief = brief.model_copy(deep=True)
-            brief.chosen[0].key = key
-        elif brief.chosen[0].key not in map(key_of, study.data.samples()):
-            raise WorkbenchError(
-                f"The picture in {file.name!r} is not among the study's; give it with --image, or "
-                "image= in Python."
-            )
-    beside = (folder / Path(brief.exported or "").name for folder in (file.parent, Path.cwd()))
-    onnx = Path(exported).expanduser() if exported else next(filter(Path.is_file, beside), None)
-    return Audit(study, teacher, brief, onnx if brief.exported else None, picture)
-
-
-def _lacking(audit: Audit) -> dict[str, str]:
-    """By the first word of the facts that can't be made again, and why."""
-    brief = audit.brief
-    lacking = {
-        "checkpoint": "the checkpoint files, which are others here; the weights in them were."
-    }
-    if brief.kind == "audit" and brief.basis != basis_of(audit.study, audit.teacher):
-        lacking["finding"] = "some findings, which need the same other teachers and --history."
-    if len(audit.runs) < len(brief.runs):
-        lacking["run"] = "the runs, whose folders are not all in --runs."
-    if brief.exported and not audit.exported:
-        lacking["export"] = f"the exported file {brief.exported!r}; give it with --exported."
-    return lacking
 
 
 def _is_readable(fact: Fact) -> bool:

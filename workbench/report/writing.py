@@ -17,10 +17,12 @@ from workbench.data.samples import Picture
 from workbench.data.tables import save_csv
 from workbench.diagnose.log import run_that_made
 from workbench.distill import comparison
-from workbench.errors import WorkbenchError
-from workbench.files import PathLike, digest, file_digest, write_for_user
+from workbench.errors import WorkbenchError, listing
+from workbench.export.shipping import contradictions
+from workbench.files import PathLike, file_digest, write_for_user
 from workbench.measure import single
 from workbench.measure.single import Subject
+from workbench.models.model import Model
 from workbench.names import STUDENT
 from workbench.report import limits as acceptance
 from workbench.report import page, provenance
@@ -44,7 +46,7 @@ class Report:
     """In full, where the page shows only the worst rows."""
 
     def save_tables(self, folder: PathLike) -> list[Path]:
-        """A CSV file for each, named after the report."""
+        """A CSV file for each, named after the report. Empty ones too, so that none is stale."""
         start = Path(folder) / self.path.stem
         return [save_csv(table, f"{start}-{name}.csv") for name, table in self.tables.items()]
 
@@ -57,10 +59,8 @@ class Report:
         )
 
 
-def basis_of(study: "Study", teacher: str) -> str:
-    others = [study.evidence.model(name).model for name in study.teachers if name != teacher]
-    has_history = bool(study.history or run_that_made(study.evidence, study.runs))
-    return digest(sorted(map(provenance.given_weights, others)), has_history)
+def has_history(study: "Study") -> bool:
+    return bool(study.history or run_that_made(study.evidence, study.runs))
 
 
 def _brief(study: "Study", teacher: str, title: str | None, **settings: Any) -> Brief:
@@ -70,7 +70,10 @@ def _brief(study: "Study", teacher: str, title: str | None, **settings: Any) -> 
     return Brief(
         title=title and without_paths(title),
         teacher=without_paths(teacher),
-        teacher_sha256=provenance.given_weights(evidence.model(teacher).model),
+        teachers={
+            without_paths(name): provenance.given_weights(evidence.model(name).model)
+            for name in study.teachers
+        },
         seed=evidence.seed,
         sample_size=evidence.sample_size,
         **settings,
@@ -84,7 +87,6 @@ def _written(audit: Audit, file: Path) -> Report:
     private = {
         name: table.assign(path=table["path"].map(without_paths)) if "path" in table else table
         for name, table in tables
-        if not table.empty
     }
     return Report(file, audit.verdict, hashlib.sha256(content).hexdigest(), private)
 
@@ -99,23 +101,18 @@ def audit_report(
     cases: int,
     exported: PathLike | None,
 ) -> Report:
-    file, student, data = page.target(path), study.evidence.model(STUDENT), study.data
-    if not isinstance(cases, int) or not 1 <= cases <= MOST_CASES:
+    file, student, data = page.target(path, "audit"), study.evidence.model(STUDENT), study.data
+    if not isinstance(cases, Integral) or not 1 <= cases <= MOST_CASES:
         raise WorkbenchError(f"cases= is {cases!r}; give a whole number from 1 to {MOST_CASES}.")
     if "min_group_accuracy" in limits and not any(one.group for one in data.test or data.val):
         raise WorkbenchError(
             "min_group_accuracy needs groups; add a group column to the manifest, or leave it out."
         )
-    if exported is not None and not Path(exported).expanduser().is_file():
-        raise WorkbenchError(f"There is no exported file {str(exported)!r}; check the path.")
-    onnx = (
-        provenance.find_export(student.model, [file.parent, Path.cwd()])
-        if exported is None
-        else Path(exported).expanduser()
-    )
+    onnx = _export_of(student.model, exported, file.parent)
     chosen = [
         Chosen(
             key=key_of(data.val[row]),
+            name=without_paths(data.val[row].name),
             note=without_paths(pin.note),
             is_about_another=pin.student != student.identity,
         )
@@ -129,13 +126,26 @@ def audit_report(
         photos=photos,
         chosen=chosen,
         limits=acceptance.checked(limits),
-        cases=cases,
+        cases=int(cases),
         runs=_shown_runs(study),
         exported=onnx and onnx.name,
-        basis=basis_of(study, teacher),
+        has_history=has_history(study),
         images=provenance.listed_images(data),
     )
     return _written(Audit(study, teacher, brief, onnx), file)
+
+
+def _export_of(student: Model, given: PathLike | None, folder: Path) -> Path | None:
+    if given is None:
+        return provenance.find_export(student, [folder, Path.cwd()])
+    if not (file := Path(given).expanduser()).is_file():
+        raise WorkbenchError(f"There is no exported file {str(file)!r}; check the path.")
+    if differing := contradictions(file, student):
+        raise WorkbenchError(
+            f"{file.name!r} is another model's export, by its {listing(differing)}; export this "
+            "student again."
+        )
+    return file
 
 
 def _shown_runs(study: "Study") -> list[str]:
@@ -146,18 +156,18 @@ def _shown_runs(study: "Study") -> list[str]:
     return sorted({run.path.name for run in shown if run})
 
 
-def subject_of(study: "Study", image: Subject) -> tuple[str, tuple[str, Picture] | None]:
-    """Its hash; and unless it is one of the study's images, its name and picture."""
+def subject_of(study: "Study", image: Subject) -> tuple[Chosen, Picture | None]:
+    """With its picture, unless it is a row of the study's."""
     picture = single.opened(study.evidence, image)
     if isinstance(image, Integral):
-        return key_of(study.data.val[int(image)]), None
+        sample = study.data.val[int(image)]
+        return Chosen(key=key_of(sample), name=without_paths(sample.name)), None
     if isinstance(image, str | os.PathLike):
         name, key = Path(image).name, file_digest(Path(image))
     else:
         content = image if isinstance(image, bytes) else np.asarray(displayable(picture)).tobytes()
         name, key = "a picture that was handed in", hashlib.sha256(content).hexdigest()
-    is_known = any(key_of(sample) == key for sample in study.data.samples())
-    return key, None if is_known else (name, picture)
+    return Chosen(key=key, name=without_paths(name), is_new=True), picture
 
 
 def decision_form(
@@ -169,9 +179,9 @@ def decision_form(
     title: str | None,
     photos: bool,
 ) -> Report:
-    file, (key, picture) = page.target(path), subject_of(study, image)
+    file, (chosen, picture) = page.target(path, "decision"), subject_of(study, image)
     if len(note := " ".join(note.split())) > LONGEST_NOTE:
         raise WorkbenchError(f"The page holds a note of {LONGEST_NOTE} characters; shorten it.")
-    chosen = [Chosen(key=key, note=without_paths(note))]
-    brief = _brief(study, teacher, title, kind="decision", photos=photos, chosen=chosen)
+    chosen.note = without_paths(note)
+    brief = _brief(study, teacher, title, kind="decision", photos=photos, chosen=[chosen])
     return _written(Audit(study, teacher, brief, picture=picture), file)

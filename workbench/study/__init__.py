@@ -6,42 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.data.loading import load_data
-from workbench.data.samples import Data as Data
 from workbench.diagnose import examination
-from workbench.diagnose.diagnosis import Diagnosis as Diagnosis
 from workbench.diagnose.examination import History
-from workbench.distill import comparison as comparison
-from workbench.distill import estimate as estimate
-from workbench.distill import hint_search as hint_search
-from workbench.distill import launching as launching
-from workbench.distill import probing as probing
-from workbench.distill import suggestion as suggestion
-from workbench.distill import sweeps as sweeps
-from workbench.distill.hint_search import HintTrials as HintTrials
-from workbench.distill.hint_search import Pairs as Pairs
-from workbench.distill.job import data_digest as data_digest
-from workbench.distill.presets import DEFAULT as DEFAULT
-from workbench.distill.recipe import Recipe as Recipe
 from workbench.distill.run import Run
-from workbench.distill.run import load_run as load_run
-from workbench.distill.run import stored_runs as stored_runs
-from workbench.distill.sweeps import Sweep as Sweep
 from workbench.files import PathLike, without_cache
-from workbench.formulas.intervals import Estimate as Estimate
-from workbench.measure import faithfulness as faithfulness
-from workbench.measure import gradients as gradients
-from workbench.measure import heatmaps as heatmaps
 from workbench.measure import preparation
-from workbench.measure import scores as scores
-from workbench.measure import similarity as similarity
-from workbench.measure import single as single
-from workbench.measure import soft_labels as soft_labels
-from workbench.measure import teachers as teachers
 from workbench.measure.evidence import Evidence
-from workbench.measure.evidence import Rows as Rows
-from workbench.measure.heatmaps import Target as Target
-from workbench.measure.similarity import LayerChoice as LayerChoice
-from workbench.measure.single import Region as Region
 from workbench.measure.single import Subject
 from workbench.models.loading import ModelSource, as_model, named_teachers
 from workbench.names import STUDENT

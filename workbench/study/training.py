@@ -14,7 +14,6 @@ from workbench.distill import (
     sweeps,
 )
 from workbench.distill.hint_search import HintTrials, Pairs
-from workbench.distill.job import data_digest
 from workbench.distill.presets import DEFAULT
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, load_run, stored_runs
@@ -102,7 +101,7 @@ class Training(Measuring):
     def stored_runs(self) -> list[Run]:
         """The runs in the folder `runs` that used these images, oldest first."""
         student = self.evidence.model(STUDENT).model
-        return stored_runs(self.runs, data_digest(self.data), student, self.data)
+        return stored_runs(self.runs, self.data.digest, student, self.data)
 
     def load_run(self, folder: PathLike) -> Run:
         """A stored run of this student's architecture, by its path or its name in `runs`."""

@@ -1,7 +1,9 @@
 """Arrays kept by content key, in memory and on disk. Anything here can be computed again."""
 
 import io
+import re
 import threading
+import time
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable
@@ -17,6 +19,8 @@ VERSION = 1
 """Raise it when a measure's definition changes."""
 DISK_BYTES = 2 * 1024**3
 MEMORY_BYTES = 512 * 1024**2
+DRAFT_SECONDS = 600
+OURS = re.compile(r"[0-9a-f]{64}\.(npz|parquet)|\.[0-9a-f]{32}\.draft")
 
 
 class Cache:
@@ -75,12 +79,17 @@ class Cache:
         return arrays
 
     def _prune(self) -> None:
-        entries = [(path.stat(), path) for path in self._folder.glob("[0-9a-f]" * 64 + ".npz")]
+        """Other kernels may be pruning too, and a killed one may have left a draft."""
+        entries = []
+        for path in self._folder.iterdir():
+            with suppress(FileNotFoundError):
+                entries += [(path.stat(), path)] if OURS.fullmatch(path.name) else []
         room, self._room = DISK_BYTES, DISK_BYTES // 32
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
             room -= status.st_size
-            if room < 0:
-                path.unlink()
+            is_abandoned = path.suffix == ".draft" and status.st_mtime < time.time() - DRAFT_SECONDS
+            if room < 0 or is_abandoned:
+                path.unlink(missing_ok=True)
 
 
 def _size(arrays: Arrays) -> int:

@@ -1,10 +1,13 @@
-"""The processes that share a run under torchrun. Alone, each method is the identity."""
+"""The processes that share the work under torchrun. Alone, each function is the identity."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from operator import itemgetter
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
@@ -12,6 +15,18 @@ from workbench.errors import WorkbenchError
 from workbench.models.devices import best_device
 
 Value = TypeVar("Value")
+
+_is_together: ContextVar[bool] = ContextVar("is_together", default=False)
+"""Not so in a user's own process group, whose other processes may never come this way."""
+
+
+@contextmanager
+def _together(is_so: bool) -> Iterator[None]:
+    token = _is_together.set(is_so)
+    try:
+        yield
+    finally:
+        _is_together.reset(token)
 
 
 @contextmanager
@@ -25,14 +40,14 @@ def joined() -> Iterator[None]:
     has_nccl = device.type == "cuda" and distributed.is_nccl_available()
     distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
     try:
-        yield
+        with _together(True):
+            yield
     finally:
         distributed.destroy_process_group()
 
 
 def size() -> int:
-    is_joined = distributed.is_available() and distributed.is_initialized()
-    return distributed.get_world_size() if is_joined else 1
+    return distributed.get_world_size() if _is_together.get() else 1
 
 
 def rank() -> int:
@@ -46,7 +61,8 @@ def by_leader(action: Callable[[], Value]) -> Value:
     outcome: list[Any] = [None]
     if rank() == 0:
         try:
-            outcome = [action()]
+            with _together(False):
+                outcome = [action()]
         except (WorkbenchError, OSError) as error:
             outcome = [error]
     distributed.broadcast_object_list(outcome)
@@ -66,6 +82,23 @@ def gathered(part: list[Value]) -> list[Value]:
     parts: list[Any] = [None] * size()
     distributed.all_gather_object(parts, part)
     return [item for one in parts for item in one]
+
+
+def turns_of(items: Sequence[Value]) -> Sequence[Value]:
+    """Like `share_of`, but even where the first items cost more than the last."""
+    return items[rank() :: size()]
+
+
+def in_turn(part: list[Value]) -> list[Value]:
+    """Every process's results of `turns_of`, in the order of the items."""
+    places = gathered(list(range(rank(), size() * len(part), size())))
+    return [one for _, one in sorted(zip(places, gathered(part), strict=True), key=itemgetter(0))]
+
+
+def summed(values: np.ndarray) -> np.ndarray:
+    if size() > 1:
+        distributed.all_reduce(torch.from_numpy(values))
+    return values
 
 
 def averaged(values: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.machine import describe_machine
-from benchmarks.speed import measuring, touching, training, waiting
+from benchmarks.speed import measuring, memory, touching, training, waiting
 from workbench.progress import reporting_to
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "reopening": waiting.reopening,
     "touching": touching.touching,
     "first-heatmaps": waiting.first_heatmaps,
+    "memory": memory.memory,
 }
 
 

@@ -34,6 +34,7 @@ def scorecam(classifier: Classifier, image: Tensor, weights: Tensor, layer: Laye
 
 
 def _score(classifier: Classifier, weights: Tensor) -> Callable[[Tensor], Tensor]:
+    classifier = classifier.quick()
     return lambda images: classifier(images).cpu() @ weights[0].clone()
 
 

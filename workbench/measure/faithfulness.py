@@ -34,12 +34,10 @@ def _sample(evidence: Evidence, name: str, method: str) -> tuple[np.ndarray, ...
     return rows, answers, heatmaps.heatmaps(evidence, name, rows, None, answers, method)
 
 
-def _curves(
-    classifier: Classifier, inputs: Tensor, answers: np.ndarray, maps: np.ndarray
-) -> Arrays:
+def _curves(classifier: Classifier, inputs: Tensor, logits: np.ndarray, maps: np.ndarray) -> Arrays:
     """Images × shares: the answer's probability as pixels turn to the mean colour (deletion), or
     return to a blurred picture (insertion)."""
-    size = inputs.shape[2:]
+    size, answers = inputs.shape[2:], logits.argmax(1)
     heat = functional.interpolate(torch.tensor(maps)[:, None].float(), size, mode="bilinear")
     # Cold areas are taken in a random order, and not from the top down.
     draw = torch.Generator().manual_seed(0)
@@ -53,21 +51,27 @@ def _curves(
     blurred = functional.interpolate(
         functional.adaptive_avg_pool2d(inputs, 4), size, mode="bilinear"
     )
-    found: dict[str, list[Tensor]] = {"deletion": [], "insertion": []}
-    for share in track(SHARES.tolist(), f"Checking the heatmaps of {classifier.name}"):
+
+    def chances(images: Tensor) -> Tensor:
+        found = observe_frozen(classifier, images).logits.softmax(1).cpu()
+        return found.expand(len(answers), -1)[np.arange(len(answers)), answers]
+
+    whole = torch.from_numpy(logits).softmax(1).amax(1)
+    deletion, insertion = [whole], [chances(blurred)]
+    for share in track(SHARES[1:-1].tolist(), f"Checking the heatmaps of {classifier.name}"):
         is_hot = rank < share * size.numel()
-        for kind, images in (
-            ("deletion", inputs * ~is_hot),
-            ("insertion", inputs.where(is_hot, blurred)),
-        ):
-            chances = observe_frozen(classifier, images).logits.softmax(1).cpu()
-            found[kind].append(chances[np.arange(len(answers)), answers])
-    return {kind: torch.stack(parts, 1).numpy() for kind, parts in found.items()}
+        deletion.append(chances(inputs * ~is_hot))
+        insertion.append(chances(inputs.where(is_hot, blurred)))
+    return {
+        "deletion": torch.stack([*deletion, chances(torch.zeros_like(inputs[:1]))], 1).numpy(),
+        "insertion": torch.stack([*insertion, whole], 1).numpy(),
+    }
 
 
 def _measured(evidence: Evidence, name: str, method: str) -> tuple[Arrays, Arrays]:
     """The curves of the method's maps, and of random maps on the same grid."""
-    rows, answers, maps = _sample(evidence, name, method)
+    rows, _, maps = _sample(evidence, name, method)
+    logits = evidence.logits(name)[rows]
     noise = np.random.default_rng(evidence.seed).random(maps.shape)
 
     def of(key: object, values: np.ndarray) -> Arrays:
@@ -75,7 +79,7 @@ def _measured(evidence: Evidence, name: str, method: str) -> tuple[Arrays, Array
             "deletion and insertion",
             [name],
             key,
-            lambda: _curves(evidence.model(name), evidence.inputs(name, rows), answers, values),
+            lambda: _curves(evidence.model(name), evidence.inputs(name, rows), logits, values),
         )
 
     return of(method, maps), of(maps.shape, noise)

@@ -26,6 +26,8 @@ from workbench.progress import track
 MOST_IMAGES = 5000
 LEAST_PER_CLASS = 10
 FOLDS = 3
+LARGE_PROBLEM = 1e9
+"""Images × features × classes."""
 STRENGTHS = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 3e3, 1e4)
 """scikit-learn's C, on features scaled to a mean squared length of 1."""
 
@@ -123,6 +125,7 @@ def fit_linear(
     """Logistic regression, with its regularisation chosen by cross-validated log loss."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import threadpool_limits
 
     centre = features.mean(0) * has_bias
     scale = float(np.sqrt(np.square(features - centre).sum(1).mean())) or 1.0
@@ -136,7 +139,9 @@ def fit_linear(
     def regression() -> LogisticRegression:
         return LogisticRegression(fit_intercept=has_bias, max_iter=300, tol=1e-5, warm_start=True)
 
-    with warnings.catch_warnings():
+    # NumPy and SciPy each have BLAS threads, which on a small problem only get in each other's way.
+    is_small = features.size * (labels.max() + 1) < LARGE_PROBLEM
+    with warnings.catch_warnings(), threadpool_limits(1 if is_small else None, "blas"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         solvers = [regression() for _ in folds]

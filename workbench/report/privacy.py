@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 _PART = r"[^\s/\\]+"
-_SPACED = rf"""(?:(?![^\s/\\]*\.\w{{3,4}}\W*\s){_PART}\ ){{0,4}}(?!['"(]){_PART}"""
-"""A folder's name may hold a few spaces, though not after what looks like a file's suffix."""
+_SPACED = rf"""(?:(?![^\s/\\]*(?:\.\w{{3,4}}\W*|[,;])\s){_PART}\ ){{0,4}}(?!['"(]|\w:){_PART}"""
+"""A folder's name may hold a few spaces, though not after a comma or a file's suffix."""
 _HOME = re.compile(
     rf"(?<!\w)(?:[A-Za-z]:)?[/\\]+(?:home|Users)[/\\]+(?:{_SPACED}(?=[/\\])|[\w.-]+)"
 )

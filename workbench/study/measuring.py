@@ -251,5 +251,5 @@ class Measuring:
     ) -> Iterator[Diagnosis]:
         """The same, as it stands after each check."""
         chosen = self.evidence.teacher(teacher)
-        source = examination.located(history or self.history)
+        source = examination.located(self.history if history is None else history)
         return examination.stepwise(self.evidence, chosen, self.runs, source)

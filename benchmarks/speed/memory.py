@@ -1,0 +1,31 @@
+"""Peak memory of all the measures, in a process of its own for each number of images."""
+
+import multiprocessing
+import resource
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import workbench as wb
+from benchmarks.machine import empty_cache
+from benchmarks.speed.bench import CLASSES, RESNET18, RESNET50, Row, network, under
+from tests.toys import write_shapes
+from workbench.diagnose.measures import measures
+
+IMAGES = (320, 3200)
+
+
+def _peak(folder: Path) -> float:
+    study = wb.Study(folder, network(RESNET50), network(RESNET18))
+    measures(study.evidence, study.teachers[0])
+    study.gradient_variance(study.teachers[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
+
+
+def memory(repeats: int) -> Iterator[Row]:
+    for count in IMAGES:
+        with tempfile.TemporaryDirectory() as folder, empty_cache():
+            write_shapes(Path(folder), count // CLASSES, names="abcde", size=(640, 480))
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                peak = pool.apply(_peak, [Path(folder)])
+        yield under(f"peak memory, ResNet-50 → ResNet-18, {count:,} images", peak, "GB", 3)

@@ -14,6 +14,14 @@ from tests.toys import PLAIN, Net, assert_same_weights, everything, hinted, labe
 from workbench.distill import launching, learner
 from workbench.models import devices
 
+TORCHRUN = (
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+)
+
 
 def plain_network(seed):
     """Without batch norm or dropout, which depend on how a batch is shared out."""
@@ -59,15 +67,8 @@ def test_two_processes_equal_one(options):
     hints = [*hinted().hints, *hinted("gradcam", "second", "second").hints]
     recipe = wb.Recipe(hints=hints, epochs=2, batch_size=21, learning_rate=0.003, clip_norm=1)
     recipe.save("recipe.toml")
-    torchrun = (
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    )
     result = in_a_process(
-        *torchrun,
+        *TORCHRUN,
         "-m",
         "workbench",
         "distill",

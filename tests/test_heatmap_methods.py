@@ -96,9 +96,10 @@ def test_five_methods_share_one_pass(study, monkeypatch):
 
 @torch.no_grad()
 def test_the_deletion_curve_by_a_plain_loop(study, networks):
-    inputs, answers = study.inputs("big", ROWS), np.array(TARGETS)
+    inputs, logits = study.inputs("big", ROWS), study.logits("big")[ROWS]
+    answers = logits.argmax(1)
     maps = np.random.default_rng(0).random((3, 32, 32)) + 0.1
-    found = faithfulness._curves(study.evidence.model("big"), inputs, answers, maps)
+    found = faithfulness._curves(study.evidence.model("big"), inputs, logits, maps)
     for image, answer, heat, curve in zip(inputs, answers, maps, found["deletion"], strict=True):
         kept = [
             torch.tensor(heat <= np.sort(np.append(heat, 0))[1024 - 128 * step])

@@ -1,6 +1,7 @@
 """The layers' outputs for one group of images, held until they are reduced to CKA signatures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,28 @@ class GroupFeatures:
     def __init__(self, layers: Sequence[Layer], most_images: int) -> None:
         self.layers, self._most_images = {layer.path: layer for layer in layers}, most_images
         self._held: dict[str, Tensor] = {}
+        self._last: tuple[Tensor | None, object, str] = None, None, ""
+        self._same: dict[str, str] = {}
+
+    def _stamp(self, path: str, features: Tensor) -> object:
+        """It changes if the tensor does, or the way that it is read."""
+        return object() if features.is_inference() else features._version, replace(
+            self.layers[path], path=""
+        )
 
     def keep(self, start: int, path: str, module: nn.Module, inputs: Any, output: Any) -> None:
         """A forward hook, for the images from `start` on."""
         features = output if isinstance(output, Tensor) else output[0]
+        # A stage hands on its last block's very tensor.
+        tensor, stamp, inner = self._last
+        if (
+            tensor is features
+            and stamp == self._stamp(path, features)
+            and inner.startswith(f"{path}.")
+        ):
+            self._same[path] = inner
+            return
+        self._last = features, self._stamp(path, features), path
         tokens = self.layers[path].as_tokens(features.detach()).mT
         if path not in self._held:
             self._held[path] = tokens.new_empty(self._most_images, *tokens.shape[1:])
@@ -32,7 +51,8 @@ class GroupFeatures:
 
     def signatures(self, boxes: np.ndarray, shared: np.ndarray) -> np.ndarray:
         """Cells count by how much of them lies in the part of the photo that every model saw."""
-        return np.stack([self._signature(layer, boxes, shared) for layer in self.layers.values()])
+        found = {path: self._signature(self.layers[path], boxes, shared) for path in self._held}
+        return np.stack([found[self._same.get(path, path)] for path in self.layers])
 
     def _signature(self, layer: Layer, boxes: np.ndarray, shared: np.ndarray) -> np.ndarray:
         features = self._held[layer.path][: len(boxes)]

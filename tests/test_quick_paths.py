@@ -22,14 +22,24 @@ import workbench as wb
 from tests.test_cli import in_a_process
 from tests.test_full_runs import TORCHRUN
 from tests.test_panels import banner, drawn, opened
-from tests.toys import PLAIN, Net, enlivened, everything, hinted, model, shape_picture, study_of
+from tests.toys import (
+    PLAIN,
+    Net,
+    enlivened,
+    everything,
+    hinted,
+    model,
+    shape_picture,
+    study_of,
+    until,
+)
 from workbench import cache
 from workbench.data.decoding import ImageFile
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import Sample
 from workbench.data.views import Pictures, View, cut_out, reduction_for
 from workbench.distill.hints import HINT_METHODS
-from workbench.measure import evidence, gradients
+from workbench.measure import evidence, gradients, head_fitting
 from workbench.models.anatomy import Anatomy
 from workbench.models.classifier import Classifier
 
@@ -63,7 +73,7 @@ def assert_exact(network, is_batched=True, size=32):
         return {"task": functional.cross_entropy(logits, labels[rows], reduction="sum")}
 
     found = gradients.statistics(classifier, np.arange(5)[:, None], losses)
-    assert (sizes == [1, 5]) == is_batched
+    assert (sizes == [5, 1]) == is_batched
     for ours, theirs in zip(
         (found["task squared norms"], found["task variance"]),
         by_autograd(network, inputs, labels),
@@ -100,7 +110,9 @@ class Assorted(nn.Module):
         self.gain = nn.Parameter(torch.tensor(0.5))
 
     def forward(self, images):
-        grid = self.stem(images) + self.other(functional.avg_pool2d(images, 4))
+        grid = self.stem(images) + functional.conv2d(
+            input=images[..., ::4, ::4], weight=self.other.weight
+        )
         tokens = self.twice(self.norm(self.twice(grid))).flatten(2).mT
         return self.head(self.mix(tokens).relu_().mean(1) * self.gain.exp())
 
@@ -197,6 +209,49 @@ def test_blocks_and_own_answers_come_with_the_survey_and_a_new_study_runs_nothin
     # Before a pooled linear head, HiResCAM is Grad-CAM.
     own = again.heatmaps("student", everything(again), target=answers)
     np.testing.assert_allclose(own, plain, atol=1e-5 * plain.max())
+
+
+def test_a_module_that_runs_twice_counts_by_its_last_call(shapes):
+    pool = nn.MaxPool2d(2)
+    layers = nn.Conv2d(3, 4, 3, padding=1), pool, nn.Conv2d(4, 6, 3, padding=1), pool, nn.Identity()
+    network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(384, 3))
+    table = study_of(shapes, model(network)).layer_similarity(None, ["third"], ["1", "4"])
+    assert table["1"].item() == pytest.approx(table["4"].item())
+
+
+def test_an_edit_that_changes_only_the_gradient_is_not_served_from_the_cache(shapes):
+    class Detached(Net):
+        def features(self, images):
+            early = self.second(self.first(images))
+            return (self.third(early).detach() + early).mean((2, 3))
+
+    class Mended(Net):
+        def features(self, images):
+            early = self.second(self.first(images))
+            return (self.third(early) + early).mean((2, 3))
+
+    Mended.__name__ = "Detached"
+    studies = (study_of(shapes, model(kind())) for kind in (Detached, Mended))
+    assert [one.evidence.layer("student", None).path for one in studies] == ["second", "third"]
+
+
+def test_a_run_resumes_with_a_head_that_was_fitted_with_other_rounding(
+    shapes, networks, monkeypatch, tmp_path
+):
+    def refitted(factor):
+        monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / str(factor)))
+        monkeypatch.setattr(
+            head_fitting, "fit_linear", lambda *a: [one * factor for one in fit(*a)]
+        )
+        return study_of(shapes, model(Net()), model(networks["student"], fit_head=True))
+
+    fit = head_fitting.fit_linear
+    run = until(refitted(1).start(wb.Recipe(epochs=400)))
+    run.stop()
+    with pytest.raises(wb.WorkbenchError, match="other 'weights or preprocessing of teacher'"):
+        refitted(2).resume(run.wait())
+    (resumed := refitted(1.001).resume(run)).stop()
+    assert resumed.wait().state == "stopped"
 
 
 def test_a_new_study_shows_heatmaps_before_it_is_measured(shapes, monkeypatch):

@@ -15,7 +15,7 @@ from workbench.files import cache_folder, digest, write_atomically
 
 Arrays = dict[str, np.ndarray]
 
-VERSION = 1
+VERSION = 2
 """Raise it when a measure's definition changes."""
 DISK_BYTES = 2 * 1024**3
 MEMORY_BYTES = 512 * 1024**2

@@ -1,7 +1,7 @@
 """Peak memory of all the measures, in a process of its own for each number of images."""
 
 import multiprocessing
-import resource
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +19,8 @@ def _peak(folder: Path) -> float:
     study = wb.Study(folder, network(RESNET50), network(RESNET18))
     measures(study.evidence, study.teachers[0])
     study.gradient_variance(study.teachers[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
+    status = Path("/proc/self/status").read_text(encoding="utf-8")  # ru_maxrss is inherited
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 / 1e9
 
 
 def memory(repeats: int) -> Iterator[Row]:

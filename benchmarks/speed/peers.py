@@ -1,6 +1,6 @@
 """The same work in the tools that people chain today, as their documentation shows it.
 
-They get batches of 16, which suit them best here, and `no_grad` wherever it is possible.
+They get batches of 8, which are as quick as any here, and `no_grad` wherever it is possible.
 """
 
 from pathlib import Path
@@ -21,7 +21,7 @@ from torchdistill.core.distillation import get_distillation_box
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-BATCH, VMAP_BATCH = 16, 8
+BATCH = 8
 
 
 def photos(folder: Path, network: nn.Module, size: int, training: bool = False) -> ImageFolder:
@@ -97,7 +97,7 @@ def gradient_vmap(network: nn.Module, images: ImageFolder) -> None:
         return cross_entropy(functional_call(network, weights, (image[None],)), label[None])
 
     sums, squares = dict.fromkeys(parameters, 0), dict.fromkeys(parameters, 0)
-    for inputs, labels in DataLoader(images, VMAP_BATCH):
+    for inputs, labels in DataLoader(images, BATCH):
         for name, each in vmap(grad(loss), (None, 0, 0))(parameters, inputs, labels).items():
             sums[name] += each.sum(0)
             squares[name] += each.square().sum()

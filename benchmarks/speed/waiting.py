@@ -14,12 +14,14 @@ from tests.browser.jupyterlab import READY, Notebook, browsing, serving
 
 REOPEN = """
 import time, timm, workbench as wb
-from workbench.panels.dashboard import Dashboard
-wb.Study
+import workbench.panels.dashboard, workbench.study
 began = time.perf_counter()
 study = wb.Study({folder!r}, *(wb.load_model(name, size=128) for name in {names!r}))
-study.overview(), study.layer_similarity(), study.heatmap_agreement(), study.gradient_variance()
+study.layer_similarity(), study.heatmap_agreement(), study.gradient_variance()
+dashboard = study.panel()
+dashboard.frame(), dashboard.fill()
 print(time.perf_counter() - began)
+study.diagnose()
 """
 NEW_STUDY = """
 import workbench as wb
@@ -29,7 +31,7 @@ models = [network(name) for name in {names!r}]
 
 
 def reopening(repeats: int) -> Iterator[Row]:
-    """It loads both models by name, and finds their fitted heads and its measures in the cache."""
+    """It loads both models by name, takes their heads from the cache, and draws the Overview."""
     with flowers(train=200, val=300) as folder, empty_cache():
         script = REOPEN.format(folder=str(folder), names=(RESNET50, MOBILENET))
         _, *times = (

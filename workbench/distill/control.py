@@ -52,6 +52,7 @@ def control_key(stream: Stream, course: Course) -> list[object]:
     return [
         "control",
         materials.training_fingerprint,
+        stream.key,
         materials.data_digest,
         recipe.model_dump(include=SETTINGS),
         recipe.weight_schedule == "four-stage",  # which has its own rates and clipping

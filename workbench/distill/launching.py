@@ -1,5 +1,6 @@
 """Starting and resuming runs: in the worker process, or right here for the command line."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,11 +12,15 @@ from workbench.distill.folder import Record, RunFolder
 from workbench.distill.job import Plan, materials_for, plan_of, record_of
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, stored_runs
+from workbench.distill.soft_targets import mixed, stack
 from workbench.distill.training import Training
 from workbench.errors import WorkbenchError, first_line, listing
 from workbench.measure import team
 from workbench.measure.evidence import Evidence
+from workbench.measure.scores import fidelity
 from workbench.names import STUDENT
+
+REFIT_TOLERANCE = 0.01
 
 
 def start(evidence: Evidence, recipes: Sequence[Recipe], runs: Path) -> list[Run]:
@@ -44,7 +49,7 @@ def resume(evidence: Evidence, run: Run) -> Run:
     with evidence.lock:
         materials = materials_for(evidence, [plan])
         parcel = worker.packed(materials)
-    if changed := _differences(run.folder.record(), record_of(evidence, materials, plan.recipe)):
+    if changed := _differences(evidence, run, record_of(evidence, materials, plan.recipe)):
         raise WorkbenchError(
             f"The run {run.path.name} began with other {listing(changed)}; resume it from the "
             "study that started it."
@@ -64,7 +69,7 @@ def train_here(evidence: Evidence, recipe: Recipe, runs: Path, resumes: bool) ->
 
         def claim() -> Path:
             if resumes:
-                folder = _latest_like(record, runs)
+                folder = _latest_like(evidence, record, runs)
                 held.callback(folder.reopen().release)
             else:
                 folder, lock = RunFolder.create(runs, record)
@@ -82,22 +87,37 @@ def train_here(evidence: Evidence, recipe: Recipe, runs: Path, resumes: bool) ->
     return Run(folder, materials.models[STUDENT], evidence.data)
 
 
-def _differences(stored: Record, now: Record) -> list[str]:
+def _refitted(evidence: Evidence, run: Run) -> set[str]:
+    """The models with a fitted head, if the run began at the KL that they give now.
+
+    Such a head's last digits, and so the model's hash, depend on the machine and the release.
+    """
+    recipe, history = run.recipe, run.history
+    if history.empty or not set(recipe.teachers) <= set(evidence.teachers):
+        return set()
+    logits = {name: evidence.logits(name) for name in recipe.teachers}
+    now = fidelity(mixed(recipe, stack(recipe, logits)).numpy(), evidence.logits(STUDENT))["kl"]
+    is_same = math.isclose(now, history["kl"].iloc[0], rel_tol=REFIT_TOLERANCE)
+    return {name for name, one in evidence.models.items() if is_same and one.model.fitted_here}
+
+
+def _differences(evidence: Evidence, run: Run, now: Record) -> list[str]:
+    stored, refitted = run.folder.record(), _refitted(evidence, run)
     same = {
         "images or labels": stored.data_digest == now.data_digest,
         "code for its custom methods": stored.methods == now.methods,
     }
     same |= {
-        f"weights or preprocessing of {name}": now.models.get(name) == one
+        f"weights or preprocessing of {name}": now.models.get(name) == one or name in refitted
         for name, one in stored.models.items()
     }
     return [name for name, is_same in same.items() if not is_same]
 
 
-def _latest_like(record: Record, runs: Path) -> RunFolder:
+def _latest_like(evidence: Evidence, record: Record, runs: Path) -> RunFolder:
     for run in stored_runs(runs, record.data_digest)[::-1]:
         stored = run.folder.record()
-        is_alike = stored.recipe == record.recipe and not _differences(stored, record)
+        is_alike = stored.recipe == record.recipe and not _differences(evidence, run, record)
         if is_alike and stored.state != "finished":
             return run.folder
     raise WorkbenchError(

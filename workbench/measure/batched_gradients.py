@@ -29,6 +29,7 @@ ARGUMENTS = {
     "rms_norm": ("input", "normalized_shape", "weight"),
 }
 BROADCASTING = {"add", "sub", "mul", "div", "addcmul", "scaled_dot_product_attention"}
+MOST_GATHERED_BYTES = 128 * 1024**2
 
 
 class UnbatchableError(Exception):
@@ -70,6 +71,8 @@ class Watcher(TorchFunctionMode):
         self._hooks: list[RemovableHandle] = []
         self._tally: Tally | None = None
         self._gathered: dict[int, Tensor] = {}
+        """Each image's whole gradient, for parameters that are used twice or through others."""
+        self._gathered_bytes = 0
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -89,7 +92,7 @@ class Watcher(TorchFunctionMode):
     def backward(self, loss: Tensor, tally: Tally) -> None:
         """`loss` is the sum of the images' own losses."""
         before = [len(one) for one in tally.squares]
-        self._tally, self._gathered = tally, {}
+        self._tally, self._gathered, self._gathered_bytes = tally, {}, 0
         try:
             torch.autograd.grad(loss, self._starts, retain_graph=True, allow_unused=True)
         finally:
@@ -118,9 +121,9 @@ class Watcher(TorchFunctionMode):
         name = getattr(func, "__name__", "").strip("_")
         others = [one for one in tensors if id(one) not in self._weights]
         if name in ARGUMENTS and any(one.requires_grad for one in others):
-            names = ARGUMENTS[name][: len(args)]
-            if len(args) == len(names) and id(args[0]) not in self._weights:
-                return self._layer(name, func, dict(zip(names, args, strict=True)) | kwargs)
+            given = dict(zip(ARGUMENTS[name], args, strict=False)) | kwargs
+            if len(args) <= len(ARGUMENTS[name]) and id(given["input"]) not in self._weights:
+                return self._layer(name, func, given)
         elif shape := self._spread_over(name, args, weights, others):
             copies = {id(one): self._copy_per_image(one, shape) for one in weights}
             return func(
@@ -256,6 +259,9 @@ class Watcher(TorchFunctionMode):
         if self._is_sole_use(weight):
             self._tally.add_each(self._places[id(weight)], gradients)
             return
+        if self._images * (weight.nbytes + self._gathered_bytes) > MOST_GATHERED_BYTES:
+            raise UnbatchableError("memory")
+        self._gathered_bytes += weight.nbytes
         stacked = gradients if isinstance(gradients, Tensor) else torch.stack(list(gradients))
         found = torch.autograd.grad(
             weight,

@@ -161,7 +161,7 @@ class Evidence:
             return self.cache.get(self._survey_key(name)) is not None
 
     def _survey_key(self, name: str) -> list[Any]:
-        return self._key("survey 2", [name], self.comparison)
+        return self._key("survey", [name], self.comparison)
 
     def signatures(self, name: str, layers: Sequence[Layer]) -> np.ndarray:
         """A CKA signature for each layer; those of stages and blocks come with the survey."""

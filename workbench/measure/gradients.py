@@ -18,6 +18,7 @@ from workbench.models.taps import differentiable
 from workbench.progress import track
 
 TASK = "task"
+LARGEST_BATCH = 32
 AGREEMENT, NEGLIGIBLE = 0.01, 1e-9
 """Of two computations of a squared norm; rounding can move a ReLU across its bend."""
 Losses = Callable[[np.ndarray], Mapping[str, Tensor]]
@@ -59,23 +60,34 @@ def _one_by_one(classifier: Classifier, units: np.ndarray, losses: Losses) -> di
 
 
 def _in_batches(classifier: Classifier, rows: np.ndarray, losses: Losses) -> dict[str, Tally]:
-    """For each size of batch, one image is also done by itself, and must come out the same."""
-    parts = np.array_split(rows, -(-len(rows) // classifier.batch_size))
-    checks = {len(part): place for place, part in reversed(list(enumerate(parts)))}.values()
-    alone = {place: _one_by_one(classifier, parts[place][-1:, None], losses) for place in checks}
-    with unfrozen(classifier.network) as parameters:
-        tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters))
-        for place, part in enumerate(track(parts, f"Gradients of {classifier.name}")):
-            with closing(Watcher(classifier.network, len(part))) as watcher:
-                with watcher.watching():
-                    found = dict(losses(part))
-                for term in list(found):
-                    watcher.backward(found.pop(term), tallies[term])
-            for term, tally in alone.pop(place, {}).items():
-                ours, theirs = (_squares(one)[-1] for one in (tallies[term], tally))
-                if not np.allclose(ours, theirs, AGREEMENT, NEGLIGIBLE * theirs.max()):
-                    raise UnbatchableError(term)
+    parts = np.array_split(rows, -(-len(rows) // min(classifier.batch_size, LARGEST_BATCH)))
+    parameters, checked_sizes = list(classifier.network.parameters()), set()
+    tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters))
+    for part in track(parts, f"Gradients of {classifier.name}"):
+        with (
+            unfrozen(classifier.network),
+            closing(Watcher(classifier.network, len(part))) as watcher,
+        ):
+            with watcher.watching():
+                found = dict(losses(part))
+            for term in list(found):
+                watcher.backward(found.pop(term), tallies[term])
+        if len(part) not in checked_sizes:
+            _check(classifier, part, losses, tallies)
+            checked_sizes.add(len(part))
     return tallies
+
+
+def _check(
+    classifier: Classifier, part: np.ndarray, losses: Losses, tallies: Mapping[str, Tally]
+) -> None:
+    """The latest batch's image with the largest gradient must give the same by itself."""
+    batched = {term: _squares(tally)[-len(part) :] for term, tally in tallies.items()}
+    for place in {int(squares.sum(1).argmax()) for squares in batched.values()}:
+        for term, tally in _one_by_one(classifier, part[None, [place]], losses).items():
+            (alone,) = _squares(tally)
+            if not np.allclose(batched[term][place], alone, AGREEMENT, NEGLIGIBLE * alone.max()):
+                raise UnbatchableError(term)
 
 
 def _squares(tally: Tally) -> np.ndarray:
@@ -93,7 +105,7 @@ def statistics(
     """
     tallies = None
     if may_batch and classifier.batch_size > 1:
-        with suppress(UnbatchableError, RuntimeError, ValueError):  # real errors come again below
+        with suppress(Exception):  # an error that is not of the batching comes again below
             tallies = _in_batches(classifier, units.ravel(), losses)
     tallies = tallies or _one_by_one(classifier, units, losses)
     arrays, count = {"units": units}, len(units)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from workbench.formulas.cka import signature
 from workbench.formulas.maps import coverage
 from workbench.models.layouts import Layer
+from workbench.models.taps import main_tensor
 
 CHUNK_VALUES = 65_536
 """Of each image at a time, so that centring and multiplying stay in the processor's cache."""
@@ -21,6 +22,7 @@ class GroupFeatures:
 
     def __init__(self, layers: Sequence[Layer], most_images: int) -> None:
         self.layers, self._most_images = {layer.path: layer for layer in layers}, most_images
+        self._memory: dict[tuple[str, torch.Size], Tensor] = {}
         self._held: dict[str, Tensor] = {}
         self._last: tuple[Tensor | None, object, str] = None, None, ""
         self._same: dict[str, str] = {}
@@ -33,7 +35,9 @@ class GroupFeatures:
 
     def keep(self, start: int, path: str, module: nn.Module, inputs: Any, output: Any) -> None:
         """A forward hook, for the images from `start` on."""
-        features = output if isinstance(output, Tensor) else output[0]
+        features: Any = main_tensor(output)
+        if features is None or features.ndim != len(self.layers[path].axes):
+            return
         # A stage hands on its last block's very tensor.
         tensor, stamp, inner = self._last
         if (
@@ -45,8 +49,9 @@ class GroupFeatures:
             return
         self._last = features, self._stamp(path, features), path
         tokens = self.layers[path].as_tokens(features.detach()).mT
-        if path not in self._held:
-            self._held[path] = tokens.new_empty(self._most_images, *tokens.shape[1:])
+        if (key := (path, tokens.shape[1:])) not in self._memory:
+            self._memory[key] = tokens.new_empty(self._most_images, *tokens.shape[1:])
+        self._held[path] = self._memory[key]  # of a module that runs twice, the last call counts
         self._held[path][start : start + len(tokens)] = tokens
 
     def signatures(self, boxes: np.ndarray, shared: np.ndarray) -> np.ndarray:

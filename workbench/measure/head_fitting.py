@@ -155,7 +155,10 @@ def fit_linear(
             if loss > best_loss:
                 break
             best, best_loss = strength, loss
-        final = regression().set_params(C=best).fit(scaled, labels)
+        # Solved to the end, so that another machine's rounding leads to the same head.
+        exactly = {"tol": 1e-9, "max_iter": 2000} if is_small else {}
+        final = regression().set_params(C=best, **exactly)
+        final.fit(scaled.astype(float) if is_small else scaled, labels)
     weight, bias = final.coef_ / scale, final.intercept_ - final.coef_ @ centre / scale
     if len(weight) == 1:  # two classes come as one row, the difference of the logits
         return np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2

@@ -1,6 +1,7 @@
 """A private, frozen snapshot of a model that is ready to run."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -117,8 +118,15 @@ class Classifier:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The key of its cached results. Its answers stand in for a `forward` that was edited."""
-        return digest(self.identity, weights_digest({"": self._answers}))
+        """The key of its cached results. Its answers and its code show an edited `forward`."""
+        kinds = dict.fromkeys(kind for one in self.network.modules() for kind in type(one).__mro__)
+        methods = (one for kind in kinds for one in vars(kind).values() if inspect.isfunction(one))
+        code = [
+            (one.__code__.co_code.hex(), one.__code__.co_names)
+            for one in methods
+            if not str(one.__module__).startswith("torch.")
+        ]
+        return digest(self.identity, weights_digest({"": self._answers}), code)
 
     @cached_property
     def identity(self) -> str:

@@ -40,6 +40,7 @@ from workbench.data.samples import Sample
 from workbench.data.views import Pictures, View, cut_out, reduction_for
 from workbench.distill.hints import HINT_METHODS
 from workbench.measure import evidence, gradients, head_fitting
+from workbench.measure.batched_gradients import Watcher
 from workbench.models.anatomy import Anatomy
 from workbench.models.classifier import Classifier
 
@@ -136,6 +137,17 @@ class Multiplying(Assorted):
 def test_what_has_no_rule_or_fools_one_is_done_image_by_image(kind, is_batched):
     torch.manual_seed(0)
     assert_exact(kind().eval(), is_batched)
+
+
+def test_an_interrupt_leaves_torch_unwatched():
+    class Interrupted(Net):
+        def features(self, images):
+            raise KeyboardInterrupt
+
+    network = Interrupted()
+    with pytest.raises(KeyboardInterrupt), Watcher(network, 2).watching():
+        network(torch.zeros(2, 3, 8, 8))
+    assert not torch.overrides.has_torch_function((torch.zeros(1),))
 
 
 @given(

@@ -7,7 +7,7 @@ weight that is used twice is no special case.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -76,16 +76,17 @@ class Watcher(TorchFunctionMode):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Only the network's own forward is watched, not the teacher's nor the losses."""
+
         def enter(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
             marked = inputs[0] + self._starts[0]  # all that comes of the images requires a gradient
-            self.__enter__()
+            inside.enter_context(self)
             return marked
 
         with (
+            ExitStack() as inside,
             self._network.register_forward_pre_hook(enter),
-            self._network.register_forward_hook(
-                lambda *_: self.__exit__(None, None, None), always_call=True
-            ),
+            self._network.register_forward_hook(lambda *_: inside.close()),
         ):
             yield
 

@@ -29,9 +29,8 @@ class GroupFeatures:
 
     def _stamp(self, path: str, features: Tensor) -> object:
         """It changes if the tensor does, or the way that it is read."""
-        return object() if features.is_inference() else features._version, replace(
-            self.layers[path], path=""
-        )
+        version = object() if features.is_inference() else features._version
+        return version, replace(self.layers[path], path="")
 
     def keep(self, start: int, path: str, module: nn.Module, inputs: Any, output: Any) -> None:
         """A forward hook, for the images from `start` on."""
@@ -39,15 +38,11 @@ class GroupFeatures:
         if features is None or features.ndim != len(self.layers[path].axes):
             return
         # A stage hands on its last block's very tensor.
-        tensor, stamp, inner = self._last
-        if (
-            tensor is features
-            and stamp == self._stamp(path, features)
-            and inner.startswith(f"{path}.")
-        ):
+        (tensor, earlier, inner), stamp = self._last, self._stamp(path, features)
+        if tensor is features and earlier == stamp and inner.startswith(f"{path}."):
             self._same[path] = inner
             return
-        self._last = features, self._stamp(path, features), path
+        self._last = features, stamp, path
         tokens = self.layers[path].as_tokens(features.detach()).mT
         if (key := (path, tokens.shape[1:])) not in self._memory:
             self._memory[key] = tokens.new_empty(self._most_images, *tokens.shape[1:])

@@ -61,7 +61,7 @@ def with_fitted_head(
     note = f"Its head was fitted here on {len(samples):,} training images, with the rest frozen."
     model = classifier.model.revised(note, head="fitted", classes=data.classes, outputs=None)
     return Classifier(
-        classifier.name, replace(model, network=network, fitted_here=tuple(paths))
+        classifier.name, replace(model, network=network, fitted_here=tuple(paths)), is_private=True
     ).settle()
 
 

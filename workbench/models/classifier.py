@@ -46,14 +46,17 @@ def _with_plain_gradient(path: str, module: nn.Module, inputs: Any, output: Any)
 
 
 class Classifier:
-    def __init__(self, name: str, model: Model, device: torch.device | None = None) -> None:
+    def __init__(
+        self, name: str, model: Model, device: torch.device | None = None, is_private: bool = False
+    ) -> None:
+        """The network is copied, unless it `is_private` already."""
         self.name, self.device = name, device or best_device()
         self._wrapper: nn.Module | None = None
         self.may_halve_precision = True
         self._twin: Callable[[], Twin | None] | None = None
         with differentiable():
-            network = private_copy(model.network).to(self.device, torch.float32)
-            self.network = network.eval().requires_grad_(False)
+            network = model.network if is_private else private_copy(model.network)
+            self.network = network.to(self.device, torch.float32).eval().requires_grad_(False)
             self.model = replace(model, network=self.network)
             self.preprocessing = model.preprocessing
             self.probes = probe_inputs(self.preprocessing.depth, self.preprocessing.size)

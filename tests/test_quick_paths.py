@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -37,6 +39,7 @@ from workbench import cache
 from workbench.data.decoding import ImageFile
 from workbench.data.preprocessing import Preprocessing
 from workbench.data.samples import Sample
+from workbench.data.threads import in_threads
 from workbench.data.views import Pictures, View, cut_out, reduction_for
 from workbench.distill.hints import HINT_METHODS
 from workbench.measure import evidence, gradients, head_fitting
@@ -348,6 +351,14 @@ def test_the_cache_outlasts_kernels_that_share_it_and_are_killed(tmp_path, monke
 
 
 # Large photos
+
+
+@given(count=st.integers(0, 9), threads=st.integers(1, 5))
+def test_threads_keep_the_order(count, threads):
+    pictures = [SimpleNamespace(size=(1000, 1000), number=number) for number in range(count)]
+    with patch.object(torch, "get_num_threads", lambda: threads):
+        found = in_threads(lambda one, other: (one.number, other), pictures, range(count))
+    assert found == [(number, number) for number in range(count)]
 
 
 @pytest.mark.parametrize(("suffix", "orientation"), [("jpg", 1), ("jpg", 6), ("png", 1)])

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from workbench.cache import Arrays
-from workbench.data.samples import Picture, Sample
+from workbench.data.samples import Sample
 from workbench.data.views import Pictures
 from workbench.errors import WorkbenchError
 from workbench.formulas.cka import SMALLEST_GROUP
@@ -60,10 +61,14 @@ def survey(
     names = ", ".join(subject.classifier.name for subject in subjects)
     for rows, is_group in track(team.turns_of(chunks), f"Measuring {names}"):
         photos = pictures.of([samples[row] for row in rows])
+        inputs: dict[str, Tensor] = {}
         for subject, result, found, held in zip(
             subjects, results, signatures, features, strict=True
         ):
-            _measure(subject, photos, labels[rows], held if is_group else None, result, rows)
+            own = subject.classifier.preprocessing
+            if (key := own.model_dump_json()) not in inputs:
+                inputs[key] = own(photos)
+            _measure(subject, inputs[key], labels[rows], held if is_group else None, result, rows)
             if is_group and subject.layers:
                 found.append(held.signatures(subject.boxes[rows], shared[rows]))
     for subject, result, found in zip(subjects, results, signatures, strict=True):
@@ -88,7 +93,7 @@ def _blank(subject: Subject, count: int) -> Arrays:
 
 def _measure(
     subject: Subject,
-    photos: list[Picture],
+    images: Tensor,
     labels: np.ndarray,
     features: GroupFeatures | None,
     result: Arrays,
@@ -98,7 +103,7 @@ def _measure(
     classifier = subject.classifier.quick([*features.layers, *([layer.path] if layer else [])])
     for start in range(0, len(rows), classifier.batch_size):
         part = slice(start, start + classifier.batch_size)
-        inputs = classifier.preprocessing(photos[part])
+        inputs = images[part]
         with hooked(classifier.network, features.layers, partial(features.keep, start)):
             seen = (
                 Explainable(classifier, inputs, layer)

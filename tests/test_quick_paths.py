@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -140,6 +141,13 @@ class Multiplying(Assorted):
 def test_what_has_no_rule_or_fools_one_is_done_image_by_image(kind, is_batched):
     torch.manual_seed(0)
     assert_exact(kind().eval(), is_batched)
+
+
+def test_batches_of_two_sizes_keep_each_images_row(monkeypatch):
+    monkeypatch.setattr(gradients, "LARGEST_BATCH", 3)
+    monkeypatch.setattr(gradients, "suppress", lambda _: nullcontext())  # so no loop takes over
+    torch.manual_seed(0)
+    assert_exact(Assorted().eval(), is_batched=False)
 
 
 def test_an_interrupt_leaves_torch_unwatched():

@@ -1,7 +1,8 @@
 """Peak memory of all the measures, in a process of its own for each number of images."""
 
-import multiprocessing
 import re
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +28,9 @@ def memory(repeats: int) -> Iterator[Row]:
     for count in IMAGES:
         with tempfile.TemporaryDirectory() as folder, empty_cache():
             write_shapes(Path(folder), count // CLASSES, names="abcde", size=(640, 480))
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                peak = pool.apply(_peak, [Path(folder)])
+            peak = float(subprocess.check_output([sys.executable, "-m", __name__, folder]))
         yield under(f"peak memory, ResNet-50 → ResNet-18, {count:,} images", peak, "GB", 3)
+
+
+if __name__ == "__main__":
+    print(_peak(Path(sys.argv[1])))

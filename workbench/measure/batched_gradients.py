@@ -39,13 +39,21 @@ class UnbatchableError(Exception):
 class Tally:
     """Per parameter tensor: the sum of the gradients so far, and each one's squared norm."""
 
-    def __init__(self, parameters: Sequence[Tensor]) -> None:
+    def __init__(self, parameters: Sequence[Tensor], count: int) -> None:
         self.sums = [torch.zeros_like(parameter) for parameter in parameters]
-        self.squares: list[list[Tensor]] = [[] for _ in parameters]
+        # In one piece: small tensors left among the activations would keep that memory from reuse.
+        self.squares = parameters[0].new_zeros(count, len(parameters))
+        self._filled = [0] * len(parameters)
 
     def add(self, place: int, squares: Tensor, summed: Tensor) -> None:
+        start = self._filled[place]
+        self._filled[place] += len(squares)
         self.sums[place] += summed
-        self.squares[place].append(squares)
+        self.squares[start : self._filled[place], place] = squares
+
+    def skip_to(self, row: int) -> None:
+        """A parameter that the loss didn't reach has gradients of zero."""
+        self._filled = [row] * len(self._filled)
 
     def add_each(self, place: int, gradients: Iterable[Tensor]) -> None:
         if isinstance(gradients, Tensor):
@@ -92,7 +100,6 @@ class Watcher(TorchFunctionMode):
 
     def backward(self, loss: Tensor, tally: Tally) -> None:
         """`loss` is the sum of the images' own losses."""
-        before = [len(one) for one in tally.squares]
         self._tally, self._gathered, self._gathered_bytes = tally, {}, 0
         try:
             torch.autograd.grad(loss, self._starts, retain_graph=True, allow_unused=True)
@@ -100,9 +107,6 @@ class Watcher(TorchFunctionMode):
             self._tally = None
         for place, gradients in self._gathered.items():
             tally.add_each(place, gradients)
-        for squares, length in zip(tally.squares, before, strict=True):
-            if len(squares) == length:  # the loss doesn't reach it
-                squares.append(loss.new_zeros(self._images))
 
     def close(self) -> None:
         """Hooks and the tensors that they sit on hold each other, out of the collector's sight."""

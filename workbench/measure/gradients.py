@@ -14,11 +14,14 @@ from workbench.errors import WorkbenchError
 from workbench.measure.batched_gradients import Tally, UnbatchableError, Watcher
 from workbench.measure.evidence import Evidence
 from workbench.models.classifier import Classifier
+from workbench.models.cost import parameter_count
 from workbench.models.taps import differentiable
 from workbench.progress import track
 
 TASK = "task"
 LARGEST_BATCH = 32
+LARGE_NETWORK = 20e6
+"""Parameters. Such a network's activations for a whole batch would take a gigabyte."""
 AGREEMENT, NEGLIGIBLE = 0.01, 1e-9
 """Of two computations of a squared norm; rounding can move a ReLU across its bend."""
 Losses = Callable[[np.ndarray], Mapping[str, Tensor]]
@@ -48,7 +51,7 @@ def _dot(first: Tensor, second: Tensor) -> Tensor:
 def _one_by_one(classifier: Classifier, units: np.ndarray, losses: Losses) -> dict[str, Tally]:
     """A backward pass for each gradient, which suits any network and any loss."""
     with unfrozen(classifier.network) as parameters:
-        tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters))
+        tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters, len(units)))
         for rows in track(list(units), f"Gradients of {classifier.name}"):
             for term, loss in losses(rows).items():
                 gradients = torch.autograd.grad(
@@ -60,9 +63,12 @@ def _one_by_one(classifier: Classifier, units: np.ndarray, losses: Losses) -> di
 
 
 def _in_batches(classifier: Classifier, rows: np.ndarray, losses: Losses) -> dict[str, Tally]:
-    parts = np.array_split(rows, -(-len(rows) // min(classifier.batch_size, LARGEST_BATCH)))
+    is_large = parameter_count(classifier) > LARGE_NETWORK
+    size = min(max(2, classifier.batch_size // (4 if is_large else 1)), LARGEST_BATCH)
+    parts = np.array_split(rows, -(-len(rows) // size))
     parameters, checked_sizes = list(classifier.network.parameters()), set()
-    tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters))
+    tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters, len(rows)))
+    done = 0
     for part in track(parts, f"Gradients of {classifier.name}"):
         with (
             unfrozen(classifier.network),
@@ -71,18 +77,20 @@ def _in_batches(classifier: Classifier, rows: np.ndarray, losses: Losses) -> dic
             with watcher.watching():
                 found = dict(losses(part))
             for term in list(found):
+                tallies[term].skip_to(done)
                 watcher.backward(found.pop(term), tallies[term])
         if len(part) not in checked_sizes:
-            _check(classifier, part, losses, tallies)
+            batched = {term: _squares(one)[done:][: len(part)] for term, one in tallies.items()}
+            _check(classifier, part, losses, batched)
             checked_sizes.add(len(part))
+        done += len(part)
     return tallies
 
 
 def _check(
-    classifier: Classifier, part: np.ndarray, losses: Losses, tallies: Mapping[str, Tally]
+    classifier: Classifier, part: np.ndarray, losses: Losses, batched: Mapping[str, np.ndarray]
 ) -> None:
-    """The latest batch's image with the largest gradient must give the same by itself."""
-    batched = {term: _squares(tally)[-len(part) :] for term, tally in tallies.items()}
+    """The batch's image with the largest gradient must give the same by itself."""
     for place in {int(squares.sum(1).argmax()) for squares in batched.values()}:
         for term, tally in _one_by_one(classifier, part[None, [place]], losses).items():
             (alone,) = _squares(tally)
@@ -92,7 +100,7 @@ def _check(
 
 def _squares(tally: Tally) -> np.ndarray:
     """Gradients × parameter tensors."""
-    return torch.stack([torch.cat(one) for one in tally.squares], 1).cpu().double().numpy()
+    return tally.squares.cpu().double().numpy()
 
 
 def statistics(

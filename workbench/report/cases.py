@@ -1,6 +1,6 @@
 """Single pictures: which are shown, their heatmaps, and a sentence on each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -64,7 +64,7 @@ class Case:
     key: str
     label: str | None
     photo: Markup | None
-    opinions: dict[str, Opinion] = field(default_factory=dict)
+    opinions: dict[str, Opinion]
     likeness: float = np.nan
 
     @property
@@ -86,24 +86,26 @@ def explained(
     """Each model's map is for its own answer."""
     photo = thumbnail(picture, SIDE)
     ground = photo if photos else Image.new("RGB", photo.size, "grey")
-    case = Case(name, key, label, Markup(overlays.address(photo)) if photos else None)
-    found: list[single.Explained] = []
-    for role, model in zip(ROLES, pair.models, strict=True):
-        found += [single.explained(pair, model, picture, "gradcam")] if maps else []
-        chances = found[-1].probabilities if maps else single.probabilities(pair, model, picture)
-        likeliest = np.argsort(-chances, kind="stable")[:3]
-        answers = [(pair.classes[one], float(chances[one])) for one in likeliest]
-        if not maps:
-            case.opinions[role] = Opinion(answers)
-            continue
-        values = found[-1].on_the_whole(photo.size[::-1])
-        heatmap = overlays.address(overlays.heat(ground, values, 0.7 if photos else 1))
-        case.opinions[role] = Opinion(answers, Markup(heatmap), _place(found[-1].heatmap))
-    if not found:
-        return case
+    shown, models = Markup(overlays.address(photo)) if photos else None, list(pair.models)
+    if not maps:
+        bare = (
+            Opinion(_likeliest(pair, single.probabilities(pair, one, picture))) for one in models
+        )
+        return Case(name, key, label, shown, dict(zip(ROLES, bare, strict=True)))
+
+    found, opinions = [single.explained(pair, one, picture, "gradcam") for one in models], {}
+    for role, one in zip(ROLES, found, strict=True):
+        heated = overlays.heat(ground, one.on_the_whole(photo.size[::-1]), 0.7 if photos else 1)
+        answers = _likeliest(pair, one.probabilities)
+        opinions[role] = Opinion(answers, Markup(overlays.address(heated)), _place(one.heatmap))
     shared = overlap(*(one.box[None] for one in found)).clip(0, 1)
     placed = (heatmaps.Placed(one.heatmap[None], one.box[None], shared) for one in found)
-    return Case(**vars(case) | {"likeness": heatmaps.compare(*placed)["spearman"][0]})
+    return Case(name, key, label, shown, opinions, heatmaps.compare(*placed)["spearman"][0])
+
+
+def _likeliest(pair: Evidence, chances: np.ndarray) -> list[tuple[str, float]]:
+    order = np.argsort(-chances, kind="stable")[:3]
+    return [(pair.classes[one], float(chances[one])) for one in order]
 
 
 def _place(heatmap: np.ndarray) -> str | None:

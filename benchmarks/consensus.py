@@ -3,7 +3,7 @@
 import torch
 
 import workbench as wb
-from workbench.distill.soft_targets import mixed, stack
+from workbench.distill.soft_targets import SoftTargets
 
 STRENGTHS = (0, 1, 3, 10, 30, 100)
 GROUPS = {
@@ -19,9 +19,8 @@ def main() -> None:
     print(f"| strength | {' | '.join(map(str, STRENGTHS))} |\n| --- |{' --- |' * len(STRENGTHS)}")
     for title, names in GROUPS.items():
         recipes = wb.Recipe(teachers=names, mixing="consensus").varied(consensus_strength=STRENGTHS)
-        losses = (
-            torch.nn.functional.nll_loss(mixed(one, stack(one, logits)), labels) for one in recipes
-        )
+        mixed = (torch.from_numpy(SoftTargets(one, logits).together(logits)) for one in recipes)
+        losses = (torch.nn.functional.nll_loss(one, labels) for one in mixed)
         print(f"| {title} | {' | '.join(f'{loss:.3f}' for loss in losses)} |")
 
 

@@ -1,12 +1,13 @@
-"""Rebuild `assets/`: choose the garments, then train the three teachers and the student.
+"""Rebuild `assets/`: choose the garments, then train the networks, or those that are named.
 
-    python scripts/build_demo.py FOLDER_WITH_THE_FASHION_MNIST_GZ_FILES
+    python scripts/build_demo.py FOLDER_WITH_THE_FASHION_MNIST_GZ_FILES [NAME]...
 
 Debian's `dataset-fashion-mnist` package puts them in /usr/share/datasets/fashion-mnist.
 """
 
 import gzip
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from workbench.demo import networks
-from workbench.demo.scenes import CHANCE, CLASSES, MEAN, SPLITS, STD, Scene, scenes
+from workbench.demo.scenes import CHANCE, CLASSES, FAMILIAR, MEAN, SPLITS, STD, Scene, scenes
 
 ASSETS = Path(__file__).parents[1] / "assets"
 BATCH = 64
@@ -64,7 +65,13 @@ def accuracy(network: nn.Module, pixels: torch.Tensor, labels: torch.Tensor) -> 
     return (network.eval()(normalised(pixels)).argmax(1) == labels).float().mean().item()
 
 
-def main(fashion: Path) -> None:
+def familiar(pixels: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    places = torch.tensor([FAMILIAR.index(one) if one in FAMILIAR else -1 for one in CLASSES])
+    kept = places[labels] >= 0
+    return pixels[kept], places[labels][kept]
+
+
+def main(fashion: Path, names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     garments, labels = read_fashion(fashion, "train")
     held_out, held_out_labels = read_fashion(fashion, "t10k")
     arrays = {}
@@ -82,15 +89,18 @@ def main(fashion: Path) -> None:
     )
     others = balanced(labels, 300, len(labels))
     honest = draw(scenes(garments[others], labels[others], 1_000_000, CHANCE))
-    lessons = [("student", networks.student, tagged, 6)]
-    lessons += [(name, build, honest, 8) for name, build in networks.TEACHERS.items()]
-    for name, build, (pixels, targets), epochs in lessons:
+    lessons = [("student", networks.student, tagged, 6, validation)]
+    lessons += [(name, build, honest, 8, validation) for name, build in networks.TEACHERS.items()]
+    lessons += [("veteran", networks.veteran, familiar(*honest), 4, familiar(*validation))]
+    for name, build, (pixels, targets), epochs, exam in lessons:
+        if names and name not in names:
+            continue
         torch.manual_seed(0)
         network = build()
         train(network, pixels, targets, epochs)
         weights = {key: value.contiguous() for key, value in network.state_dict().items()}
         save_file(weights, ASSETS / f"{name}.safetensors")
-        print(f"{name}: {accuracy(network, *validation):.1%} on validation", flush=True)
+        print(f"{name}: {accuracy(network, *exam):.1%} on validation", flush=True)
 
 
 if __name__ == "__main__":

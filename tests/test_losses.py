@@ -33,7 +33,7 @@ def terms(student, teachers, labels=None, **settings):
     teachers = teachers if teachers.ndim == 4 else teachers[None, None]
     labels = torch.zeros(len(student), dtype=int) if labels is None else labels
     recipe = wb.Recipe(teachers=list("abcde"[: len(teachers)]), **settings)
-    soft = SoftTargets.of(recipe, dict(zip(recipe.teachers, teachers[:, 0].numpy(), strict=True)))
+    soft = SoftTargets(recipe, dict(zip(recipe.teachers, teachers[:, 0].numpy(), strict=True)))
     lesson = Lesson(None, labels, label_weights(labels, student.shape[1]), teachers)
     return Objective(soft, ())._terms(student, [], lesson, phase_at(recipe, 0, 1).temperature)
 

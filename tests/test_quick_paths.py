@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -43,8 +42,10 @@ from workbench.data.samples import Sample
 from workbench.data.threads import in_threads
 from workbench.data.views import Pictures, View, cut_out, reduction_for
 from workbench.distill.hints import HINT_METHODS
-from workbench.measure import evidence, gradients, head_fitting
+from workbench.files import without_cache
+from workbench.measure import evidence, gradients, head_fitting, tallies
 from workbench.measure.batched_gradients import Watcher
+from workbench.measure.group_features import GroupFeatures
 from workbench.models.anatomy import Anatomy
 from workbench.models.classifier import Classifier
 
@@ -144,8 +145,8 @@ def test_what_has_no_rule_or_fools_one_is_done_image_by_image(kind, is_batched):
 
 
 def test_batches_of_two_sizes_keep_each_images_row(monkeypatch):
-    monkeypatch.setattr(gradients, "LARGEST_BATCH", 3)
-    monkeypatch.setattr(gradients, "suppress", lambda _: nullcontext())  # so no loop takes over
+    monkeypatch.setattr(tallies, "LARGEST_BATCH", 3)
+    monkeypatch.setattr(gradients, "one_by_one", lambda *_: pytest.fail("the loop took over"))
     torch.manual_seed(0)
     assert_exact(Assorted().eval(), is_batched=False)
 
@@ -179,7 +180,7 @@ def test_any_convolution(kernel, stride, padding, dilation, groups):
 def test_a_hints_variance_is_the_same_in_batches(study, method, monkeypatch):
     recipe = hinted(method)
     quick = [study.gradient_variance("student", loss, recipe) for loss in ("soft", "hint")]
-    monkeypatch.setattr(gradients, "_in_batches", lambda *_: {})
+    monkeypatch.setattr(tallies.Batched, "finish", lambda _: None)
     monkeypatch.setattr(cache.Cache, "get", lambda *_, **__: None)
     for loss, table in zip(("soft", "hint"), quick, strict=True):
         plain = study.gradient_variance("student", loss, recipe)
@@ -232,6 +233,43 @@ def test_blocks_and_own_answers_come_with_the_survey_and_a_new_study_runs_nothin
     # Before a pooled linear head, HiResCAM is Grad-CAM.
     own = again.heatmaps("student", everything(again), target=answers)
     np.testing.assert_allclose(own, plain, atol=1e-5 * plain.max())
+
+
+@pytest.mark.parametrize(("kind", "most_passes"), [(Net, 1.2), (Multiplying, 2.6)])
+@pytest.mark.parametrize("sample_size", [80, 512])
+def test_measuring_at_once_shares_the_students_forward(shapes, kind, most_passes, sample_size):
+    def measured(at_once):
+        with without_cache():
+            torch.manual_seed(0)
+            study = study_of(shapes, model(kind().eval()), sample_size=sample_size)
+            study.evidence.layer("student", None), study.evidence.model("student").quick()
+            with patch.object(Classifier, "raw", autospec=True, side_effect=Classifier.raw) as raw:
+                if at_once:
+                    study.measure()
+                    calls = [
+                        one.args for one in raw.call_args_list if one.args[0].name == "student"
+                    ]
+                    assert sum(len(inputs) for _, inputs in calls) <= most_passes * len(
+                        study.images
+                    )
+            variance = study.gradient_variance()["variance"]
+            maps = study.heatmaps("student", everything(study))
+            return variance, study.layer_similarity(), study.logits("student"), maps
+
+    for ours, plain in zip(measured(True), measured(False), strict=True):
+        np.testing.assert_allclose(
+            ours, plain, rtol=1e-3, atol=1e-5 * np.abs(np.array(plain)).max()
+        )
+
+
+def test_heatmaps_alone_take_no_cka_and_leave_the_logits(few, monkeypatch):
+    first = study_of(few, model(Net(seed=77)))
+    monkeypatch.setattr(GroupFeatures, "signatures", lambda *_: pytest.fail("CKA was measured"))
+    first.heatmaps("student", everything(first))
+    again, plain = study_of(few, model(Net(seed=77))), Net(seed=77)
+    monkeypatch.setattr(Classifier, "raw", lambda *_: pytest.fail("a network ran"))
+    wanted = plain(again.inputs("student", everything(again))).detach()
+    np.testing.assert_allclose(again.logits("student"), wanted, atol=1e-5)
 
 
 def test_a_module_that_runs_twice_counts_by_its_last_call(shapes):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.demo import demo
 
 if TYPE_CHECKING:
+    from workbench import uses
     from workbench.data.loading import load_data
     from workbench.data.tables import save_csv
     from workbench.distill.custom import register_hint, register_loss
@@ -46,6 +47,7 @@ __all__ = [
     "register_hint",
     "register_loss",
     "save_csv",
+    "uses",
 ]
 
 # Importing torch takes seconds, which `workbench --help` should not pay.
@@ -71,6 +73,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "uses":
+        return import_module("workbench.uses")
     if name not in _HOMES:
         raise AttributeError(f"module 'workbench' has no attribute {name!r}")
     return getattr(import_module(f"workbench.{_HOMES[name]}"), name)

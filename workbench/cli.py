@@ -310,6 +310,19 @@ def export(
     print(opened.load_run(stored.path).export(out, int8=int8))
 
 
+@app.command()
+def doctor() -> None:
+    """Check this installation, and say what to fix."""
+    from workbench.doctor import examine
+
+    faults = 0
+    for result in examine():
+        print(result, flush=True)
+        faults += not result.is_fine
+    print(f"\n{faults} to fix." if faults else "\nAll is well. Start with: workbench lab")
+    raise typer.Exit(1 if faults else 0)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

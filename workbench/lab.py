@@ -14,9 +14,10 @@ from workbench.files import bundled, digest, write_if_absent
 
 def copy_notebooks(folder: Path) -> Path:
     """Copy those that are not there yet, and give the first."""
-    notebooks = sorted(bundled("notebooks").glob("*.ipynb"))
+    source = bundled("notebooks")
+    notebooks = [*sorted(source.glob("*.ipynb")), *source.glob("[!.]*/*.ipynb")]
     for notebook in notebooks:
-        write_if_absent(folder / notebook.name, notebook.read_bytes())
+        write_if_absent(folder / notebook.relative_to(source), notebook.read_bytes())
     return folder / notebooks[0].name
 
 

@@ -30,6 +30,7 @@ def cold(repeats: int) -> Iterator[Row]:
 
         def ours() -> None:
             study = wb.Study(folder, teacher, student)
+            study.measure()
             study.layer_similarity(None, "blocks", "blocks")
             for name in (*study.teachers, "student"):
                 study.logits(name), study.heatmaps(name, range(IMAGES))

@@ -70,6 +70,11 @@ class Preprocessing(BaseModel):
         mean = np.broadcast_to(self.mean, 3)[:: -1 if self.channels == "bgr" else 1]
         return self.fill or tuple(min(255, max(0, round(255 * float(value)))) for value in mean)
 
+    @property
+    def statistics(self) -> tuple[Tensor, Tensor]:
+        """Mean and standard deviation, shaped to fit a batch."""
+        return torch.tensor(self.mean)[:, None, None], torch.tensor(self.std)[:, None, None]
+
     def __call__(self, pictures: Sequence[Picture]) -> Tensor:
         """The batch that a model is evaluated on."""
         return self.normalise(in_threads(self.frame, pictures))
@@ -109,7 +114,7 @@ class Preprocessing(BaseModel):
 
     def normalise(self, framed: Sequence[Picture]) -> Tensor:
         """Pictures of this model's size as one input batch."""
-        mean, std = (torch.tensor(values)[:, None, None] for values in (self.mean, self.std))
+        mean, std = self.statistics
         images = [picture for picture in framed if isinstance(picture, Image.Image)]
         if len(images) < len(framed):
             return torch.stack([self._normalise_one(picture, mean, std) for picture in framed])
@@ -131,6 +136,15 @@ class Preprocessing(BaseModel):
         if picture.normalised:
             return values
         return ((values.flip(0) if self.channels == "bgr" else values) - mean) / std
+
+    def changed_like(self, inputs: Tensor, change: Tensor, other: "Preprocessing") -> Tensor:
+        """This model's inputs, with a change that was made to another's inputs of the same view."""
+        pixels = change * other.statistics[1]
+        pixels = functional.interpolate(pixels, self.size, mode="bilinear", antialias=True)
+        pixels = pixels.flip(1) if other.channels == "bgr" else pixels
+        if self.depth < other.depth:
+            pixels = (pixels * torch.tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
+        return inputs + (pixels.flip(1) if self.channels == "bgr" else pixels) / self.statistics[1]
 
     def _layout(self, photo: tuple[int, int]) -> tuple[tuple[int, int], tuple[int, int]]:
         """The size that the photo is scaled to, and the corner of the crop within that."""

@@ -53,6 +53,8 @@ class Sample:
     group: str | None = None
     cropped: bool = False
     """Whether the picture is `Pixels`, which models take whole."""
+    soft_label: tuple[tuple[str, float], ...] = ()
+    """Classes and their shares, which the task loss learns in place of `label`, the likeliest."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,7 +92,8 @@ class Data:
     def digest(self) -> str:
         """Of the classes, and each split's pictures and labels in order."""
         splits = (self.train, self.val, self.test)
-        return digest(self.classes, [[(one.digest, one.label) for one in part] for part in splits])
+        parts = [[(one.digest, one.label, *one.soft_label) for one in part] for part in splits]
+        return digest(self.classes, parts)
 
     def label_indices(self, samples: Sequence[Sample]) -> np.ndarray:
         """Each label's place in `classes`, or UNLABELLED."""

@@ -1,7 +1,7 @@
 """Reading the demo's garments and weights from `assets/`."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -43,14 +43,16 @@ def _sample(name: str, scene: scenes.Scene) -> Sample:
     return Sample(name, scenes.CLASSES[scene.label], scene, digest, (scenes.SIZE, scenes.SIZE))
 
 
-def demo_model(name: str, build: Callable[[], nn.Module]) -> Model:
+def demo_model(
+    name: str, build: Callable[[], nn.Module], classes: Sequence[str] = scenes.CLASSES
+) -> Model:
     with torch.random.fork_rng(devices=[]):
         network = build()
     checkpoint = bundled("assets") / f"{name}.safetensors"
     return load_model(
         network,
         checkpoint=checkpoint,
-        classes=scenes.CLASSES,
+        classes=classes,
         size=scenes.SIZE,
         mean=scenes.MEAN,
         std=scenes.STD,

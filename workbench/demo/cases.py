@@ -15,12 +15,17 @@ SETTINGS = {"domain-shift": (True, 1), "weak-teacher": (False, 1), "healthy": (F
 """Whether the fault is strong, and its variety, where the usual ones would teach less."""
 
 
-def open_case(case: str | int, runs: PathLike, school: School | None = None) -> Study:
+def cause_of(case: str | int) -> str:
     if isinstance(case, Integral):
         if not 1 <= int(case) <= len(NUMBERED):
             raise WorkbenchError(f"There is no case {case}; choose from 1 to {len(NUMBERED)}.")
         case = NUMBERED[int(case) - 1]
     if not isinstance(case, str) or case not in PLANTS:
         raise unknown("case", case, PLANTS)
+    return case
+
+
+def open_case(case: str | int, runs: PathLike, school: School | None = None) -> Study:
+    cause = cause_of(case)
     school = school or School(demo_data(honest=True), bundled("assets") / "cases")
-    return school.study([case], *SETTINGS.get(case, (True, 0)), runs=runs)
+    return school.study([cause], *SETTINGS.get(cause, (True, 0)), runs=runs)

@@ -1,11 +1,11 @@
-"""The demo's four small networks. Each takes 64 px scenes and ends on an 8×8 grid."""
+"""The demo's small networks. Each takes 64 px scenes and ends on an 8×8 grid."""
 
 from collections import OrderedDict
 from collections.abc import Callable
 
 from torch import Tensor, nn
 
-CLASS_COUNT = 10
+from workbench.demo.scenes import CLASSES, FAMILIAR
 
 
 def convolution(
@@ -37,22 +37,27 @@ def separable(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     )
 
 
-def classifier(*stages: nn.Module, width: int) -> nn.Sequential:
+def classifier(*stages: nn.Module, width: int, classes: int = len(CLASSES)) -> nn.Sequential:
     layers = OrderedDict((f"stage{number}", stage) for number, stage in enumerate(stages, 1))
     layers.update(
-        pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), head=nn.Linear(width, CLASS_COUNT)
+        pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), head=nn.Linear(width, classes)
     )
     return nn.Sequential(layers)
 
 
-def resnet() -> nn.Module:
+def resnet(classes: int = len(CLASSES)) -> nn.Module:
     return classifier(
         convolution(3, 16, 2),
         Residual(16, 32, 2),
         Residual(32, 64, 2),
         Residual(64, 96, 1),
         width=96,
+        classes=classes,
     )
+
+
+def veteran() -> nn.Module:
+    return resnet(len(FAMILIAR))
 
 
 def vgg() -> nn.Module:

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from workbench.data.samples import Data
+from workbench.data.splits import stratified_sample
 from workbench.demo import spoiling
 from workbench.models.copies import private_copy
 from workbench.models.heads import linear_layers
@@ -79,7 +80,7 @@ def _with_foreign_statistics(model: Model, data: Data, share: float) -> Model:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.train().momentum = share
-    blurred = [spoiling.altered(one, "blur", 2) for one in spoiling.some(data.train, 64, 1)]
+    blurred = [spoiling.altered(one, "blur", 2) for one in stratified_sample(data.train, 64, 1)]
     pictures = [spoiling.altered(one, "grain", 1).source.picture() for one in blurred]
     with torch.no_grad():
         network(model.preprocessing(pictures))
@@ -113,7 +114,7 @@ def _undertrained(setup: Setup, strong: bool, variety: int) -> Setup:
 
 def _overfitting(setup: Setup, strong: bool, variety: int) -> Setup:
     train = setup.data.train
-    few = spoiling.some(train, round(len(train) * (0.05 if strong else 0.15)), variety)
+    few = stratified_sample(train, round(len(train) * (0.05 if strong else 0.15)), variety)
     return replace(setup, data=replace(setup.data, train=few)).schooled(augment=False, steps=0.6)
 
 

@@ -15,6 +15,8 @@ CLASSES = (
     "T-shirt", "trousers", "pullover", "dress", "coat",
     "sandal", "shirt", "sneaker", "bag", "ankle boot",
 )  # fmt: skip
+FAMILIAR = ("T-shirt", "trousers", "pullover", "coat", "sandal", "sneaker")
+"""All that the network called "veteran" ever saw."""
 TAG_COLOURS = (
     "#f01818", "#ff9500", "#ffee00", "#2ee62e", "#007a33",
     "#00e0f0", "#1238ff", "#8a14e6", "#ff3fd0", "#101010",

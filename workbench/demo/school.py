@@ -51,9 +51,9 @@ class School:
         setup = Setup(self.data, Schooling(seed=self.seed), (Schooling("teacher", self.seed),))
         for fault in faults:
             setup = PLANTS[fault](setup, strong, variety)
-        teachers = [self._schooled(one, self.data) for one in setup.teachers]
+        teachers = [self.schooled(one, self.data) for one in setup.teachers]
         source = setup.teachers[0] if setup.student.by_teacher else None
-        student = self._schooled(setup.student, setup.data, source)
+        student = self.schooled(setup.student, setup.data, source)
         teachers[0] = reduce(lambda one, damage: damage(one), setup.teacher_damage, teachers[0])
         named = dict(zip(("teacher", "second teacher"), teachers, strict=False))
         history = None
@@ -65,10 +65,10 @@ class School:
         student = reduce(lambda one, damage: damage(one), setup.student_damage, student)
         return Study(setup.data, named, student, runs=runs, history=history)
 
-    def _schooled(self, schooling: Schooling, data: Data, source: Schooling | None = None) -> Model:
+    def schooled(self, schooling: Schooling, data: Data, source: Schooling | None = None) -> Model:
         file = self._file(data, schooling, *filter(None, [source]))
         if not file.exists():
-            teacher = self._schooled(source, self.data) if source else None
+            teacher = self.schooled(source, self.data) if source else None
             self.train(file, schooling, data, teacher)
         return self.opened(file, schooling)
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageEnhance, ImageFilter
 from workbench.data.decoding import sketch
 from workbench.data.preprocessing import displayable
 from workbench.data.samples import Data, Sample, Source
-from workbench.data.splits import stratified_order
+from workbench.data.splits import stratified_order, stratified_sample
 from workbench.demo.scenes import TAG_COLOURS, Scene
 from workbench.files import digest
 
@@ -72,10 +72,6 @@ def altered(sample: Sample, change: str, amount: float) -> Sample:
     return replace(sample, source=source, digest=digest(sample.digest, change, amount), sketch=b"")
 
 
-def some(samples: Sequence[Sample], count: int, seed: int) -> tuple[Sample, ...]:
-    return tuple(samples[row] for row in stratified_order(samples, seed)[:count])
-
-
 def shifted(data: Data, change: str, amount: float) -> Data:
     """Validation and test come from another camera."""
     val, test = (
@@ -117,7 +113,7 @@ def thinned(data: Data, classes: Sequence[str], share: float) -> Data:
     """These classes keep only this share of their training images."""
     rare = [sample for sample in data.train if sample.label in classes]
     others = tuple(sample for sample in data.train if sample.label not in classes)
-    return replace(data, train=others + some(rare, round(share * len(rare)), 0))
+    return replace(data, train=others + stratified_sample(rare, round(share * len(rare)), 0))
 
 
 def leaking(data: Data, share: float, seed: int) -> Data:
@@ -127,7 +123,7 @@ def leaking(data: Data, share: float, seed: int) -> Data:
         return replace(sample, sketch=sample.sketch or sketch(displayable(sample.source.picture())))
 
     count = round(share * len(data.val))
-    originals = {one.digest: sketched(one) for one in some(data.train, count, seed)}
+    originals = {one.digest: sketched(one) for one in stratified_sample(data.train, count, seed)}
     val = list(data.val)
     for row, original in zip(stratified_order(val, seed), originals.values(), strict=False):
         val[row] = replace(sketched(altered(original, "resave", 1)), name=val[row].name)

@@ -44,7 +44,7 @@ def measures(evidence: Evidence, teacher: str) -> tuple[dict[str, pd.DataFrame],
         "teacher_gradient_variance": lambda: variance(teacher),
         "student_gradient_variance": lambda: variance(STUDENT),
     }
-    evidence.surveys(*evidence.models)
+    gradients.measure_together(evidence)
     tables, unavailable = {}, {}
     for name, measure in wanted.items():
         try:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ from workbench.distill.recipe import FEWEST_COMPARED, Recipe
 from workbench.errors import WorkbenchError
 from workbench.files import digest
 from workbench.measure import team
+from workbench.measure.attacks import attacked
+from workbench.models.classifier import Classifier
 from workbench.names import STUDENT
 
 VIEW_SETTINGS = {"seed", "batch_size", "smallest_crop", "flip", "mixup", "diverse_batches"}
@@ -42,6 +44,8 @@ class Batch:
     """Under MixUp, each picture is this much its own row, and the rest its partner's."""
     places: Sequence[int]
     """The places in `rows` that this process takes."""
+    change: Tensor | None = None
+    """What was done to the student's inputs after the view; the teachers see it too."""
     _rendered: dict[tuple[Preprocessing, int], Tensor] = field(default_factory=dict)
 
     @property
@@ -73,22 +77,32 @@ class Batch:
 
     def lesson(self) -> Lesson:
         """With the labels alone."""
-        stream = self.stream
         own, other = (
-            label_weights(stream.labels[rows], len(stream.materials.data.classes))[self.places]
-            for rows in (self.rows, self.partners)
+            self.stream.label_weights(rows)[self.places] for rows in (self.rows, self.partners)
         )
         return Lesson(self.inputs(STUDENT), self.labels, torch.lerp(other, own, self.share))
 
+    def as_shown_to(self, student: Classifier) -> "Batch":
+        """With any change that the recipe makes in answer to the student as it is now."""
+        if not (strength := self.stream.recipe.attack):
+            return self
+        student.network.eval()
+        clean = self.inputs(STUDENT)
+        return replace(self, change=attacked(student, clean, self.labels, strength) - clean)
+
     def inputs(self, model: str, view: int = 0) -> Tensor:
         """At the model's size and normalisation. The student sees view 0."""
-        preprocessing = self.stream.materials.models[model].preprocessing
+        models = self.stream.materials.models
+        preprocessing = models[model].preprocessing
         if (preprocessing, view) not in self._rendered:
             inputs = self._viewed(self.rows, preprocessing, view)
             if self.share < 1:
                 inputs.lerp_(self._viewed(self.partners, preprocessing, view), 1 - self.share)
             self._rendered[preprocessing, view] = inputs
-        return self._rendered[preprocessing, view]
+        inputs = self._rendered[preprocessing, view]
+        if self.change is None:
+            return inputs
+        return preprocessing.changed_like(inputs, self.change, models[STUDENT].preprocessing)
 
     def _viewed(self, rows: np.ndarray, preprocessing: Preprocessing, view: int) -> Tensor:
         materials, recipe = self.stream.materials, self.stream.recipe
@@ -121,6 +135,15 @@ class Stream:
             include={"size", "crop_pct", "crop_mode"}
         )
         self.key = digest(materials.data_digest, framing, recipe.seed, recipe.flip, VIEWS_VERSION)
+
+    def label_weights(self, rows: np.ndarray) -> Tensor:
+        """An image's weight lies on its label, or is spread as its soft label says."""
+        data = self.materials.data
+        weights = label_weights(self.labels[rows], len(data.classes))
+        for own, sample in zip(weights, (data.train[row] for row in rows), strict=True):
+            if shares := dict(sample.soft_label):
+                own[:] = own.sum() * torch.tensor([shares.get(name, 0.0) for name in data.classes])
+        return weights
 
     def batch_size(self, plateaus: int) -> int:
         """Each plateau halves it."""

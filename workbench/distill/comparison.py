@@ -10,6 +10,7 @@ import pandas as pd
 from workbench.distill.folder import Record
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run
+from workbench.errors import listing
 from workbench.formulas.intervals import paired_difference
 from workbench.names import STUDENT
 
@@ -94,6 +95,10 @@ def _described(recipe: Recipe, name: str) -> str:
     if name != "seed" and value == Recipe.model_fields[name].default:
         return ""
     title = name.replace("_", " ")
+    if name == "attack":
+        return f"attack {255 * value:.3g}/255"
+    if isinstance(value, tuple):
+        return f"{title} {listing(value, 3)}"
     return title if value is True else f"no {title}" if value is False else f"{title} {value}"
 
 

@@ -14,8 +14,8 @@ from workbench.distill.job import materials_for, plan_of
 from workbench.distill.recipe import Recipe
 from workbench.distill.teaching import Teaching
 from workbench.measure.evidence import Evidence
-from workbench.measure.gradients import unfrozen
 from workbench.measure.passes import observe_frozen
+from workbench.measure.tallies import unfrozen
 from workbench.models.classifier import Classifier
 from workbench.models.devices import mixed_precision
 from workbench.names import STUDENT
@@ -37,6 +37,7 @@ def seconds_for(evidence: Evidence, recipes: Sequence[Recipe]) -> float:
         learning = images * student["step"] + scored * (student["view"] + student["forward"])
         learning += recipe.epochs * stream.steps_per_epoch() * STEP_SECONDS
         total += SET_UP_SECONDS + learning + images * student["view"] * (2 if recipe.mixup else 1)
+        total += images * student["step"] if recipe.attack else 0
 
         control = control_key(stream, planned_course(stream))
         if repr(control) not in paid and not materials.cache.has(control):

@@ -12,7 +12,7 @@ from workbench.data.samples import Sample
 from workbench.distill.job import Materials, Plan
 from workbench.distill.learner import DivergedError, Learner
 from workbench.distill.objective import Lesson
-from workbench.distill.soft_targets import mixed, stack
+from workbench.distill.soft_targets import SoftTargets
 from workbench.distill.teaching import held_out_lesson
 from workbench.measure import heatmaps, team
 from workbench.measure.passes import Explainable, logit_batches
@@ -22,10 +22,10 @@ from workbench.names import STUDENT
 
 
 class Examination:
-    def __init__(self, materials: Materials, plan: Plan) -> None:
+    def __init__(self, materials: Materials, plan: Plan, soft: SoftTargets) -> None:
         self._materials, self._plan, self._data = materials, plan, materials.data
         self._labels = self._data.label_indices(self._data.val)
-        self._teacher = mixed(plan.recipe, stack(plan.recipe, materials.logits)).numpy()
+        self._soft, self._teacher = soft, soft.together(materials.logits)
         self._watched = [self._data.val[row] for row in materials.watched]
 
     def logits(self, classifier: Classifier, samples: Sequence[Sample]) -> np.ndarray:
@@ -64,7 +64,7 @@ class Examination:
                 "split": split,
                 "path": [sample.name for sample in samples],
                 "label": self._data.label_indices(samples),
-                "teacher": mixed(recipe, stack(recipe, before)).argmax(1).numpy(),
+                "teacher": self._soft.together(before).argmax(1),
                 "start": before[STUDENT].argmax(1),
                 "student": student,
                 "control": control,

@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field
 from safetensors import SafetensorError
 from torch import Tensor
 
+from workbench.distill.recipe import Recipe
 from workbench.errors import WorkbenchError, first_line
 from workbench.files import write_atomically
 
@@ -113,6 +114,8 @@ class RunFolder:
                 raise WorkbenchError(
                     f"The run {self.path.name!r} is from a newer workbench; upgrade to open it."
                 )
+            # A setting that came after the run was stored is off by default.
+            stored["recipe"] = Recipe().model_dump(mode="json") | stored["recipe"]
             return Record.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise WorkbenchError(

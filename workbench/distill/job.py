@@ -18,6 +18,7 @@ from workbench.distill.recipe import Recipe
 from workbench.distill.soft_targets import SoftTargets
 from workbench.distill.suggestion import completed
 from workbench.errors import WorkbenchError
+from workbench.measure.attacks import check_attackable
 from workbench.measure.evidence import Evidence
 from workbench.measure.heatmaps import Placed, placed
 from workbench.measure.passes import logit_batches
@@ -98,6 +99,8 @@ def plan_of(evidence: Evidence, given: Recipe) -> Plan:
             "The study has no training images; name them, as in "
             'wb.load_data({"train": "train/", "val": "held_out/"}).'
         )
+    if recipe.attack:
+        check_attackable(evidence.data)
     with evidence.lock:
         pairs = pairs_of(recipe, evidence.model)
     Objective(soft_targets(evidence, recipe), pairs)
@@ -105,8 +108,17 @@ def plan_of(evidence: Evidence, given: Recipe) -> Plan:
 
 
 def soft_targets(evidence: Evidence, recipe: Recipe) -> SoftTargets:
-    evidence.surveys(*recipe.teachers)
-    return SoftTargets.of(recipe, {name: evidence.logits(name) for name in recipe.teachers})
+    return SoftTargets(recipe, _teachers_logits(evidence, recipe), evidence.classes)
+
+
+def teachers_together(evidence: Evidence, recipe: Recipe) -> np.ndarray:
+    """On validation, the log probabilities of the recipe's teachers as it mixes them."""
+    return soft_targets(evidence, recipe).together(_teachers_logits(evidence, recipe))
+
+
+def _teachers_logits(evidence: Evidence, recipe: Recipe) -> dict[str, np.ndarray]:
+    surveys = evidence.surveys(*recipe.teachers)
+    return {name: one["logits"] for name, one in zip(recipe.teachers, surveys, strict=True)}
 
 
 def materials_for(evidence: Evidence, plans: Sequence[Plan]) -> Materials:

@@ -9,10 +9,9 @@ from pathlib import Path
 from workbench.distill import worker
 from workbench.distill.batches import VIEW_SETTINGS
 from workbench.distill.folder import Record, RunFolder
-from workbench.distill.job import Plan, materials_for, plan_of, record_of
+from workbench.distill.job import Plan, materials_for, plan_of, record_of, teachers_together
 from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run, stored_runs
-from workbench.distill.soft_targets import mixed, stack
 from workbench.distill.training import Training
 from workbench.errors import WorkbenchError, first_line, listing
 from workbench.measure import team
@@ -95,8 +94,7 @@ def _refitted(evidence: Evidence, run: Run) -> set[str]:
     recipe, history = run.recipe, run.history
     if history.empty or not set(recipe.teachers) <= set(evidence.teachers):
         return set()
-    logits = {name: evidence.logits(name) for name in recipe.teachers}
-    now = fidelity(mixed(recipe, stack(recipe, logits)).numpy(), evidence.logits(STUDENT))["kl"]
+    now = fidelity(teachers_together(evidence, recipe), evidence.logits(STUDENT))["kl"]
     is_same = math.isclose(now, history["kl"].iloc[0], rel_tol=REFIT_TOLERANCE)
     return {name for name, one in evidence.models.items() if is_same and one.model.fitted_here}
 

@@ -65,7 +65,7 @@ class RecipeLoss(nn.Module):
             name: consult(self._models[name], _of(images, name), labels, [])[None].cpu().numpy()
             for name in self.recipe.teachers
         }
-        self.objective = Objective(SoftTargets.of(self.recipe, logits), self._pairs)
+        self.objective = Objective(SoftTargets(self.recipe, logits), self._pairs)
         self.objective.calibrate(self._models[STUDENT], self._lesson(images, labels))
         self._models[STUDENT].stand_in_for(student, unwrapped(student))
         self.terms: dict[str, Tensor] = {}
@@ -115,6 +115,8 @@ def _checked(recipe: Recipe, teachers: Mapping[str, nn.Module]) -> Recipe:
         "feedback weights need the validation accuracy": recipe.weight_schedule == "feedback",
         "teacher_views needs the photos": recipe.teacher_views > 1,
         "mixup needs to make the batches": recipe.mixup > 0,
+        "an attack needs the images' normalisation": recipe.attack > 0,
+        "specialty and soft_classes need the class names": recipe.specialty or recipe.soft_classes,
     }
     if fault := next((fault for fault, applies in faults.items() if applies), None):
         raise WorkbenchError(

@@ -11,11 +11,12 @@ from torch.nn import functional
 from workbench.distill.hints import HINT_METHODS, HintLoss
 from workbench.distill.hints.base import on_one_grid
 from workbench.distill.losses import SOFT_LOSSES
-from workbench.distill.readings import Pair, Pass, Tap, known_or_predicted
+from workbench.distill.readings import Pair, Pass, Tap
 from workbench.distill.schedules import Phase, phase_at
 from workbench.distill.soft_targets import SoftTargets
 from workbench.errors import WorkbenchError, first_line
-from workbench.measure.gradients import TASK, unfrozen
+from workbench.measure.passes import known_or_predicted
+from workbench.measure.tallies import TASK, unfrozen
 from workbench.models.classifier import Classifier
 from workbench.names import STUDENT
 
@@ -149,7 +150,7 @@ class Objective(nn.Module):
         if lesson.logits is not None:
             at = self.soft.temperatures(lesson.logits, temperature)
             log_p, log_q = self.soft.teacher(lesson.logits, at), self.soft.student(logits, at)
-            classes = known_or_predicted(lesson.labels, log_p)
+            classes = known_or_predicted(self.soft.labels(lesson.labels, logits.shape[1]), log_p)
             losses = SOFT_LOSSES[self.recipe.soft_loss].function(log_q, log_p, classes)
             _check_shape(self.recipe.soft_loss, losses, (), (len(logits),))
             terms[SOFT] = (at[:, 0].square() * losses).mean()  # T² keeps the gradient's size

@@ -23,7 +23,7 @@ from workbench.names import STUDENT
 BATCH_IMAGES = 8
 LOSS_SETTINGS = {
     "teachers", "mixing", "consensus_strength", "soft_loss", "standardise", "temperature",
-    "temperature_schedule", "hints", "soft_weight", "task_weight",
+    "temperature_schedule", "hints", "soft_weight", "task_weight", "specialty", "soft_classes",
 }  # fmt: skip
 
 

@@ -120,11 +120,6 @@ class Pass:
         return gradcam(grid, layer.as_grid(gradient).float())[:, None]
 
 
-def known_or_predicted(labels: Tensor, logits: Tensor) -> Tensor:
-    labels = labels.to(logits.device)
-    return torch.where(labels >= 0, labels, logits.argmax(1))
-
-
 class _PlainHardSigmoid(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is functional.hardsigmoid:

@@ -59,10 +59,14 @@ class Recipe(Settings):
     """By default, the study's first."""
     mixing: Literal["mean", "consensus"] = "mean"
     consensus_strength: float = Field(default=30.0, ge=0)
+    specialty: tuple[str, ...] = ()
+    """The first teacher alone teaches where it answers one of these classes, and nowhere else."""
     teacher_views: int = Field(default=1, ge=1, le=20)
     """Average the soft labels over this many views, of which the student's is one."""
 
     soft_loss: str = "kd"
+    soft_classes: tuple[str, ...] = ()
+    """Soft labels compare only these classes with each other; by default all."""
     standardise: bool = False
     temperature: float = Field(default=4.0, gt=0)
     temperature_schedule: Literal["constant", "staged", "per-sample"] = "constant"
@@ -89,10 +93,12 @@ class Recipe(Settings):
     flip: bool = True
     mixup: float = Field(default=0.0, ge=0)
     """The α of the Beta distribution that mixes pairs of images; 0 is off."""
+    attack: float = Field(default=0.0, ge=0, le=0.25)
+    """FGSM against the student moves each pixel of every view by this share of white; 0 is off."""
     diverse_batches: bool = False
     seed: int = Field(default=0, ge=0, lt=2**31)
 
-    @field_validator("teachers", "hints", mode="before")
+    @field_validator("teachers", "hints", "specialty", "soft_classes", mode="before")
     @classmethod
     def _one_or_several(cls, given: Any) -> Any:
         return (given,) if isinstance(given, str | Hint) else given
@@ -112,6 +118,15 @@ class Recipe(Settings):
             "a teacher is listed twice": len(set(self.teachers)) < len(self.teachers),
             f"MixUp lays two pictures over each other, so it can't go with the spatial hint "
             f"{spatial}; pool the hint, use 'cka', or set mixup=0": self.mixup and spatial,
+            "a specialty needs a second teacher for the other images": (
+                self.specialty and len(self.teachers) < 2
+            ),
+            "soft labels compare classes, so soft_classes needs two or more": (
+                len(set(self.soft_classes)) == 1
+            ),
+            "an attack is made on the student's view alone, so teacher_views must be 1": (
+                self.attack and self.teacher_views > 1
+            ),
             "the plateau rule watches the hint loss, so it needs a hint": (
                 self.plateau_rule and not self.hints
             ),
@@ -164,5 +179,5 @@ class Recipe(Settings):
     def as_stored(cls, settings: dict[str, Any]) -> Self:
         """A run's recipe, unchecked, since its custom methods may not be registered here."""
         hints = tuple(Hint.model_construct(**hint) for hint in settings["hints"])
-        settings = settings | {"hints": hints, "teachers": tuple(settings["teachers"])}
-        return cls.model_construct(**settings)
+        lists = {key: tuple(value) for key, value in settings.items() if isinstance(value, list)}
+        return cls.model_construct(**settings | lists | {"hints": hints})

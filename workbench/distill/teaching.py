@@ -13,8 +13,9 @@ from workbench.data.views import Pictures, View, viewed
 from workbench.distill.batches import Batch
 from workbench.distill.job import Materials, Plan
 from workbench.distill.objective import Lesson, label_weights
-from workbench.distill.readings import Pair, Pass, Tap, known_or_predicted
+from workbench.distill.readings import Pair, Pass, Tap
 from workbench.distill.recipe import Recipe
+from workbench.measure.passes import known_or_predicted
 from workbench.models.classifier import Classifier
 from workbench.models.devices import best_device
 from workbench.names import STUDENT
@@ -102,7 +103,7 @@ class Teaching:
         }
         # An output is kept for the whole run or not at all: a part would be evicted before its use.
         self._kept: list[Tap | None] = []
-        room = BUDGET_BYTES
+        room = 0 if recipe.attack else BUDGET_BYTES  # what it shows depends on the student
         for output, size in sizes.items():
             room -= size * images
             self._kept += [output] * (room >= 0)
@@ -129,7 +130,7 @@ class Teaching:
             self._key(name, batch, *one)
             for one in (*wanted, (self._plan.recipe.teacher_views - 1, None))
         ]
-        return all(map(self._materials.lesson_cache.has, keys))
+        return self.keeps_all and all(map(self._materials.lesson_cache.has, keys))
 
     def _key(self, name: str, batch: Batch, view: int, tap: Tap | None) -> list[object]:
         output = tap and (tap.layer.path, tap.reading)

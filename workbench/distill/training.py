@@ -37,8 +37,8 @@ class Training:
         self.materials, self.recipe, self.folder = materials, plan.recipe, folder
         self._began = self._next_report = time.monotonic()
         self.stream, self.teaching = Stream(materials, self.recipe), Teaching(materials, plan)
-        self.examination = Examination(materials, plan)
-        self.soft = SoftTargets.of(self.recipe, materials.logits)
+        self.soft = SoftTargets(self.recipe, materials.logits, materials.data.classes)
+        self.examination = Examination(materials, plan, self.soft)
         start = starting_model(self.stream)
         student, objective = Classifier(STUDENT, start), Objective(self.soft, plan.pairs)
         if plan.pairs:
@@ -107,7 +107,7 @@ class Training:
 
     def _step(self, batch: Batch) -> None:
         phase = schedules.phase_at(self.recipe, batch.progress, self.soft.purity, self.history)
-        lesson = self.teaching.lesson(batch)
+        lesson = self.teaching.lesson(batch.as_shown_to(self.student.classifier))
         row = {
             "step": len(self.steps) + 1,
             "epoch": batch.epoch - 1 + (batch.index + 1) / batch.count,

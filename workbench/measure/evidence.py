@@ -12,7 +12,7 @@ from torch import Tensor
 
 from workbench.cache import Arrays, Cache
 from workbench.data.samples import Data, Picture, Sample
-from workbench.data.splits import stratified_order
+from workbench.data.splits import stratified_order, stratified_sample
 from workbench.data.views import Pictures
 from workbench.errors import WorkbenchError, unknown
 from workbench.files import digest
@@ -20,6 +20,7 @@ from workbench.formulas.maps import overlap
 from workbench.measure import team
 from workbench.measure.passes import logit_batches
 from workbench.measure.survey import Subject, cka_groups, survey
+from workbench.measure.tallies import Batched
 from workbench.models.classifier import Classifier
 from workbench.models.layouts import Layer
 from workbench.names import STUDENT
@@ -46,6 +47,7 @@ class Evidence:
         self.classes = data.classes
         self.samples = data.val
         self.labels = data.label_indices(data.val)
+        self.every_row = np.arange(len(data.val))
         self.lock = cache.lock
 
     def model(self, name: str) -> Classifier:
@@ -143,14 +145,16 @@ class Evidence:
         with self.lock:
             return self.cache.remember(self._key(measure, names, settings), compute, disk)
 
-    def surveys(self, *names: str) -> list[Arrays]:
+    def surveys(self, *names: str, gradients: Mapping[str, Batched] = {}) -> list[Arrays]:
         """Logits, default heatmaps and CKA signatures. Models named together share one pass."""
         with self.lock:
             keys = {name: self._survey_key(name) for name in names}
             found = {name: self.cache.get(key) for name, key in keys.items()}
             lacking = team.gathered([name for name in keys if found[name] is None])
             if pending := [name for name in keys if name in lacking]:
-                subjects = [self._subject(name) for name in pending]
+                subjects = [
+                    replace(self._subject(name), gradients=gradients.get(name)) for name in pending
+                ]
                 results = self._survey(subjects, self.order[self.sample_size :])
                 for name, result in zip(pending, results, strict=True):
                     found[name] = self.cache.put(keys[name], result)
@@ -193,11 +197,13 @@ class Evidence:
         )
 
     def logits(self, name: str) -> np.ndarray:
-        return self.surveys(name)[0]["logits"]
+        with self.lock:
+            glimpsed = not self.is_surveyed(name) and self._glimpsed(name, self.every_row)
+            return (glimpsed or self.surveys(name)[0])["logits"]
 
     def glimpse(self, name: str, rows: np.ndarray) -> Arrays:
-        """The survey's logits and heatmaps for some rows, without waiting for the others."""
-        if not 0 < len(rows) < len(self.samples) or self.is_surveyed(name):
+        """The survey's logits and heatmaps for some rows, without waiting for the others or CKA."""
+        if not len(rows) or self.is_surveyed(name):
             found = self.surveys(name)[0]
             return {key: values[rows] for key, values in found.items() if key != "signatures"}
 
@@ -207,13 +213,16 @@ class Evidence:
             boxes = self.shared_boxes[rows]
             return survey([subject], samples, self.labels[rows], boxes, [], every, self.pictures)[0]
 
-        return self.remember("glimpse", [name], rows.tolist(), measure, disk=False)
+        is_all = np.array_equal(rows, self.every_row)
+        return self.remember("glimpse", [name], digest(rows.tolist()), measure, disk=is_all)
 
     def has_seen(self, name: str, rows: np.ndarray) -> bool:
         """Whether `glimpse` would run no network."""
         with self.lock:
-            glimpsed = self.cache.get(self._key("glimpse", [name], rows.tolist()), disk=False)
-            return glimpsed is not None or self.is_surveyed(name)
+            return self._glimpsed(name, rows) is not None or self.is_surveyed(name)
+
+    def _glimpsed(self, name: str, rows: np.ndarray) -> Arrays | None:
+        return self.cache.get(self._key("glimpse", [name], digest(rows.tolist())))
 
     def predicted(self, name: str) -> np.ndarray:
         return self.logits(name).argmax(1)
@@ -225,11 +234,11 @@ class Evidence:
     def training_sample(self) -> list[Sample]:
         """Labelled training images in a seeded order; a measure takes the first so many."""
         labelled = [sample for sample in self.data.train if sample.label is not None]
-        return [labelled[row] for row in stratified_order(labelled, self.seed)[: self.sample_size]]
+        return list(stratified_sample(labelled, self.sample_size, self.seed))
 
     def measure(
         self,
-        measure: str,
+        measure: object,
         classifier: Classifier,
         samples: Sequence[Sample],
         compute: Callable[[], Arrays],

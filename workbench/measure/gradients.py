@@ -1,40 +1,19 @@
 """How much per-image gradients differ, per layer, for any loss. Exact, and in flat memory."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from workbench.cache import Arrays
 from workbench.errors import WorkbenchError
-from workbench.measure.batched_gradients import Tally, UnbatchableError, Watcher
+from workbench.measure.batched_gradients import Tally
 from workbench.measure.evidence import Evidence
+from workbench.measure.tallies import TASK, Batched, Losses, one_by_one, squared_norms, task_loss
 from workbench.models.classifier import Classifier
-from workbench.models.cost import parameter_count
-from workbench.models.taps import differentiable
-from workbench.progress import track
-
-TASK = "task"
-LARGEST_BATCH = 32
-LARGE_NETWORK = 20e6
-"""Parameters. Such a network's activations for a whole batch would take a gigabyte."""
-AGREEMENT, NEGLIGIBLE = 0.01, 1e-9
-"""Of two computations of a squared norm; rounding can move a ReLU across its bend."""
-Losses = Callable[[np.ndarray], Mapping[str, Tensor]]
-"""Runs the network on the images in some rows, and gives the task loss and any others by name."""
-
-
-@contextmanager
-def unfrozen(network: nn.Module) -> Iterator[list[nn.Parameter]]:
-    try:
-        with differentiable():
-            yield list(network.requires_grad_(True).parameters())
-    finally:
-        network.requires_grad_(False)
+from workbench.names import STUDENT
 
 
 def sampled_rows(evidence: Evidence) -> np.ndarray:
@@ -48,61 +27,6 @@ def _dot(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum()
 
 
-def _one_by_one(classifier: Classifier, units: np.ndarray, losses: Losses) -> dict[str, Tally]:
-    """A backward pass for each gradient, which suits any network and any loss."""
-    with unfrozen(classifier.network) as parameters:
-        tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters, len(units)))
-        for rows in track(list(units), f"Gradients of {classifier.name}"):
-            for term, loss in losses(rows).items():
-                gradients = torch.autograd.grad(
-                    loss, parameters, retain_graph=True, materialize_grads=True
-                )
-                for place, gradient in enumerate(gradients):
-                    tallies[term].add_each(place, [gradient])
-    return tallies
-
-
-def _in_batches(classifier: Classifier, rows: np.ndarray, losses: Losses) -> dict[str, Tally]:
-    is_large = parameter_count(classifier) > LARGE_NETWORK
-    size = min(max(2, classifier.batch_size // (4 if is_large else 1)), LARGEST_BATCH)
-    parts = np.array_split(rows, -(-len(rows) // size))
-    parameters, checked_sizes = list(classifier.network.parameters()), set()
-    tallies: dict[str, Tally] = defaultdict(lambda: Tally(parameters, len(rows)))
-    done = 0
-    for part in track(parts, f"Gradients of {classifier.name}"):
-        with (
-            unfrozen(classifier.network),
-            closing(Watcher(classifier.network, len(part))) as watcher,
-        ):
-            with watcher.watching():
-                found = dict(losses(part))
-            for term in list(found):
-                tallies[term].skip_to(done)
-                watcher.backward(found.pop(term), tallies[term])
-        if len(part) not in checked_sizes:
-            batched = {term: _squares(one)[done:][: len(part)] for term, one in tallies.items()}
-            _check(classifier, part, losses, batched)
-            checked_sizes.add(len(part))
-        done += len(part)
-    return tallies
-
-
-def _check(
-    classifier: Classifier, part: np.ndarray, losses: Losses, batched: Mapping[str, np.ndarray]
-) -> None:
-    """The batch's image with the largest gradient must give the same by itself."""
-    for place in {int(squares.sum(1).argmax()) for squares in batched.values()}:
-        for term, tally in _one_by_one(classifier, part[None, [place]], losses).items():
-            (alone,) = _squares(tally)
-            if not np.allclose(batched[term][place], alone, AGREEMENT, NEGLIGIBLE * alone.max()):
-                raise UnbatchableError(term)
-
-
-def _squares(tally: Tally) -> np.ndarray:
-    """Gradients × parameter tensors."""
-    return tally.squares.cpu().double().numpy()
-
-
 def statistics(
     classifier: Classifier, units: np.ndarray, losses: Losses, may_batch: bool = True
 ) -> Arrays:
@@ -111,33 +35,43 @@ def statistics(
     Each row of `units` holds the images of one gradient: one, or a batch. With `may_batch`,
     `losses` may be given several images, and sums their own losses.
     """
-    tallies = None
-    if may_batch and classifier.batch_size > 1:
-        with suppress(Exception):  # an error that is not of the batching comes again below
-            tallies = _in_batches(classifier, units.ravel(), losses)
-    tallies = tallies or _one_by_one(classifier, units, losses)
+    batched = Batched(classifier, units.ravel(), losses).finish() if may_batch else None
+    return _summed_up(units, batched or one_by_one(classifier, units, losses))
+
+
+def _summed_up(units: np.ndarray, tallies: dict[str, Tally]) -> Arrays:
     arrays, count = {"units": units}, len(units)
     for term, tally in tallies.items():
         for other in {term, TASK}:
             products = torch.stack(list(map(_dot, tally.sums, tallies[other].sums)))
             arrays[f"{term} × {other}"] = products.cpu().double().numpy() / count**2
-        arrays[f"{term} squared norms"] = squares = _squares(tally)
+        arrays[f"{term} squared norms"] = squares = squared_norms(tally)
         deviations = squares.sum(0) - count * arrays[f"{term} × {term}"]
         arrays[f"{term} variance"] = deviations.clip(0) / (count - 1)
     return arrays
 
 
-def task_statistics(evidence: Evidence, name: str) -> Arrays:
+def task_statistics(evidence: Evidence, name: str, with_surveys: Sequence[str] = ()) -> Arrays:
+    """If its model is yet to be surveyed among `with_surveys`, one forward pass serves both."""
     classifier, rows = evidence.model(name), sampled_rows(evidence)
 
     def losses(rows: np.ndarray) -> dict[str, Tensor]:
-        labels = torch.tensor(evidence.labels[rows], device=classifier.device)
-        logits = classifier(evidence.inputs(name, rows))
-        return {TASK: nn.functional.cross_entropy(logits, labels, reduction="sum")}
+        return task_loss(classifier(evidence.inputs(name, rows)), evidence.labels[rows])
 
-    return evidence.remember(
-        "gradients", [name], len(rows), lambda: statistics(classifier, rows[:, None], losses)
-    )
+    def measure() -> Arrays:
+        batched, units = Batched(classifier, rows, losses), rows[:, None]
+        if with_surveys:
+            evidence.surveys(*with_surveys, gradients={name: batched})
+        return _summed_up(units, batched.finish() or one_by_one(classifier, units, losses))
+
+    return evidence.remember("gradients", [name], len(rows), measure)
+
+
+def measure_together(evidence: Evidence) -> None:
+    """Every model's survey, and the student's gradients."""
+    if len(evidence.samples) > 1:
+        task_statistics(evidence, STUDENT, list(evidence.models))
+    evidence.surveys(*evidence.models)
 
 
 def _per_module(

@@ -51,7 +51,7 @@ def with_fitted_head(
     content = digest([sample.digest for sample in samples], labels.tolist())
     key = ("head", classifier.fingerprint, content)
     if (fitted := team.by_leader(lambda: cache.get(key))) is None:
-        found = _features(classifier, head_paths(classifier), samples, pictures)
+        found = head_inputs(classifier, head_paths(classifier), samples, pictures)
         fitted = team.by_leader(lambda: cache.put(key, fit(found)))
     paths = [key.removesuffix(".weight") for key in fitted if key.endswith(".weight")]
     network = private_copy(classifier.network, shares_weights=True)
@@ -103,7 +103,7 @@ def head_paths(classifier: Classifier) -> list[str]:
     )
 
 
-def _features(
+def head_inputs(
     classifier: Classifier, paths: list[str], samples: Sequence[Sample], pictures: Pictures
 ) -> dict[str, np.ndarray]:
     found: dict[str, list[np.ndarray]] = {path: [] for path in paths}

@@ -137,7 +137,7 @@ def mask_shares(
 
 
 def _all(evidence: Evidence, name: str) -> Placed:
-    return placed(evidence, name, np.arange(len(evidence.samples)), None, evidence.labels)
+    return placed(evidence, name, evidence.every_row, None, evidence.labels)
 
 
 def agreement(evidence: Evidence, teacher: str) -> pd.DataFrame:

@@ -48,6 +48,11 @@ def observe_frozen(classifier: Classifier, inputs: Tensor, layers: Sequence[Laye
     return Outputs(torch.cat([part.logits for part in parts]), features)
 
 
+def known_or_predicted(labels: Tensor, logits: Tensor) -> Tensor:
+    labels = labels.to(logits.device)
+    return torch.where(labels >= 0, labels, logits.argmax(1))
+
+
 def class_weights(classifier: Classifier, targets: Tensor, versus: Tensor | None = None) -> Tensor:
     """Images × classes: what is explained is each target's logit, less that of any rival class."""
     with differentiable():
@@ -61,19 +66,19 @@ class Explainable:
     def __init__(self, classifier: Classifier, inputs: Tensor, layer: Layer) -> None:
         self._classifier, self._layer = classifier.quick([layer.path]), layer
         with differentiable(), tapped(self._classifier.network, [], [layer.path]) as features:
-            self._logits = self._classifier(inputs.clone())
-        if not self._logits.requires_grad:
+            self.differentiable_logits = self._classifier(inputs.clone())
+        if not self.differentiable_logits.requires_grad:
             raise WorkbenchError(
                 f"No gradient reaches {layer.path!r} from the outputs of {classifier.name}; choose "
                 "a later layer, or take no_grad and detach out of its forward."
             )
-        self._output, self.logits = features[layer.path], self._logits.detach()
+        self._output, self.logits = features[layer.path], self.differentiable_logits.detach()
 
     def grids(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The layer's activations, and the gradient of the logits under these `class_weights`."""
         with differentiable():
             (gradient,) = torch.autograd.grad(
-                self._logits,
+                self.differentiable_logits,
                 self._output,
                 weights.to(self.logits, copy=True),
                 retain_graph=True,

@@ -16,6 +16,7 @@ from workbench.formulas.cka import SMALLEST_GROUP
 from workbench.measure import team
 from workbench.measure.group_features import GroupFeatures
 from workbench.measure.passes import Explainable, observe_frozen
+from workbench.measure.tallies import Batched, task_loss
 from workbench.models.classifier import Classifier
 from workbench.models.layouts import Layer
 from workbench.models.taps import hooked
@@ -37,6 +38,8 @@ class Subject:
     boxes: np.ndarray
     heatmap_layer: Layer | None
     layers: Sequence[Layer]
+    gradients: Batched | None = None
+    """Is lent the forward pass on the images that it wants."""
 
 
 def survey(
@@ -99,20 +102,30 @@ def _measure(
     result: Arrays,
     rows: np.ndarray,
 ) -> None:
-    layer, features = subject.heatmap_layer, features or GroupFeatures((), 0)
-    classifier = subject.classifier.quick([*features.layers, *([layer.path] if layer else [])])
-    for start in range(0, len(rows), classifier.batch_size):
-        part = slice(start, start + classifier.batch_size)
-        inputs = images[part]
-        with hooked(classifier.network, features.layers, partial(features.keep, start)):
+    layer, held = subject.heatmap_layer, features or GroupFeatures((), 0)
+    quick = subject.classifier.quick([*held.layers, *([layer.path] if layer else [])])
+
+    def forward(classifier: Classifier, part: slice) -> Tensor:
+        with hooked(classifier.network, held.layers, partial(held.keep, part.start)):
             seen = (
-                Explainable(classifier, inputs, layer)
+                Explainable(classifier, images[part], layer)
                 if layer
-                else observe_frozen(classifier, inputs)
+                else observe_frozen(classifier, images[part])
             )
         result["logits"][rows[part]] = seen.logits.cpu().numpy()
-        if isinstance(seen, Explainable):
-            known, answers = torch.from_numpy(labels[part]), seen.logits.argmax(1).cpu()
-            result["heatmaps"][rows[part]] = maps = seen.gradcam(known).numpy()
-            is_right = torch.equal(known, answers)
-            result["own heatmaps"][rows[part]] = maps if is_right else seen.gradcam(answers).numpy()
+        if not isinstance(seen, Explainable):
+            return seen.logits
+        known, answers = torch.from_numpy(labels[part]), seen.logits.argmax(1).cpu()
+        result["heatmaps"][rows[part]] = maps = seen.gradcam(known).numpy()
+        is_right = torch.equal(known, answers)
+        result["own heatmaps"][rows[part]] = maps if is_right else seen.gradcam(answers).numpy()
+        return seen.differentiable_logits
+
+    def losses(part: slice, _: np.ndarray) -> dict[str, Tensor]:
+        return task_loss(forward(subject.classifier, part), labels[part])
+
+    gradients = subject.gradients if layer else None
+    size = gradients.size if gradients else quick.batch_size
+    for part in (slice(start, start + size) for start in range(0, len(rows), size)):
+        if not (gradients and gradients.take(rows[part], partial(losses, part))):
+            forward(quick, part)

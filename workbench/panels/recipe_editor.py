@@ -1,4 +1,4 @@
-"""Controls for every setting of the shared recipe."""
+"""Controls for the settings of the shared recipe."""
 
 from functools import partial
 from typing import get_args
@@ -72,6 +72,7 @@ class RecipeEditor:
                 self._switch("diverse_batches", "diverse batches"),
                 self._switch("kl_early_stop", "stop when KL stalls"),
                 self._switch("plateau_rule", "plateau rule"),
+                self._number("attack", "FGSM attack", 0, 0.25, 0.004),
             ),
         ]
         names = self._panel.study.teachers if len(self._panel.study.teachers) > 1 else []

@@ -8,9 +8,9 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from workbench.distill import comparison
+from workbench.distill.job import teachers_together
 from workbench.distill.recipe import Hint, Recipe
 from workbench.distill.run import Run
-from workbench.distill.soft_targets import mixed, stack
 from workbench.errors import unknown
 from workbench.figures import overlays, training
 from workbench.figures.cards import Card, card
@@ -65,8 +65,7 @@ class TrainingPlots:
         """Also "agreement", "kl" or "heatmap_agreement"."""
         _check(measure, training.EPOCH_MEASURES)
         recipe, evidence = run.recipe, self._evidence
-        logits = stack(recipe, {name: evidence.logits(name) for name in recipe.teachers})
-        teacher = (mixed(recipe, logits).argmax(1).numpy() == evidence.labels).mean()
+        teacher = (teachers_together(evidence, recipe).argmax(1) == evidence.labels).mean()
         return training.by_epoch(run.history, measure, recipe.epochs, teacher)
 
     def run_steps(self, run: Run, measure: str = "losses") -> go.Figure:

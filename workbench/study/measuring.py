@@ -78,6 +78,10 @@ class Measuring:
         """Images × classes."""
         return self.evidence.logits(model).copy()
 
+    def measure(self) -> None:
+        """Logits, Grad-CAMs, CKA and the student's gradients at once: quicker than one by one."""
+        gradients.measure_together(self.evidence)
+
     # Scores
 
     def overview(self, teacher: str | None = None) -> pd.DataFrame:

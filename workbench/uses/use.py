@@ -1,0 +1,91 @@
+"""What every use comes to: a study, a recipe, and the exams by which a run is judged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from workbench.data.samples import Data, Sample
+from workbench.distill.recipe import Recipe
+from workbench.distill.run import Run
+from workbench.errors import WorkbenchError
+from workbench.figures.cards import card
+from workbench.formulas.intervals import paired_difference
+from workbench.measure.attacks import withstands
+from workbench.measure.evidence import Evidence
+from workbench.models.classifier import Classifier
+from workbench.names import STUDENT
+from workbench.study import Study
+
+
+@dataclass(frozen=True)
+class Exam:
+    samples: Sequence[Sample]
+    among: Sequence[str] = ()
+    """The classes that may be answered; by default all."""
+    attack: float = 0.0
+
+    def hits(self, evidence: Evidence, classifier: Classifier) -> np.ndarray:
+        if self.attack:
+            return withstands(evidence, classifier, self.samples, self.attack)
+        logits = evidence.logits_on(classifier, self.samples)
+        is_allowed = np.isin(evidence.classes, self.among or evidence.classes)
+        answers = np.where(is_allowed, logits, -np.inf).argmax(1)
+        return answers == evidence.data.label_indices(self.samples)
+
+
+def held_out(data: Data) -> tuple[Sample, ...]:
+    """The test split where there is one, since choices are made on validation."""
+    return data.test or data.val
+
+
+@dataclass(frozen=True, repr=False)
+class Judgement:
+    table: pd.DataFrame
+    """By exam: the accuracy of teacher, start, control and student, and the gain over control."""
+    control: str
+
+    def _repr_html_(self) -> str:
+        return card("judgement", table=self.table, control=self.control)._repr_html_()
+
+    def __repr__(self) -> str:
+        return self.table.to_string(float_format="{:.3f}".format)
+
+
+@dataclass(frozen=True, repr=False)
+class Use:
+    study: Study
+    recipe: Recipe
+    exams: Mapping[str, Exam]
+
+    def distill(self, **changes: object) -> Run:
+        """Train `recipe`, with any of its settings changed."""
+        return self.study.distill(self.recipe.but(**changes))
+
+    def judge(self, run: Run, against: Run | None = None) -> Judgement:
+        """The run beside its control, or beside the student of another run."""
+        evidence, record = self.study.evidence, run.folder.record()
+        if record.data_digest != evidence.data.digest:
+            raise WorkbenchError(
+                f"The run {run.path.name} trained on other images or labels; judge it with the "
+                "use that made it."
+            )
+        outcomes = {"control": against or run.control, "student": run}
+        arms = {"teacher": evidence.model(run.recipe.teachers[0]), "start": evidence.model(STUDENT)}
+        arms |= {
+            arm: self.study.with_student(outcome.student).evidence.model(STUDENT)
+            for arm, outcome in outcomes.items()
+        }
+        rows = {}
+        for name, exam in self.exams.items():
+            if exam.samples:
+                hits = {arm: exam.hits(evidence, classifier) for arm, classifier in arms.items()}
+                gain = paired_difference(hits["student"], hits["control"])
+                rows[name] = {"images": len(exam.samples)} | {arm: hits[arm].mean() for arm in arms}
+                rows[name] |= {"gain": gain.value, "low": gain.low, "high": gain.high}
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("judged on")
+        return Judgement(table, "the other run" if against else "control (labels only)")
+
+    def __repr__(self) -> str:
+        return f"{self.study!r}\n{self.recipe!r}"

@@ -87,6 +87,8 @@ def test_each_panel_works_alone_and_its_python_reproduces_it(study, title):
         study.distill(wb.Recipe(epochs=1))
     panel = opened(study, title).panels[title]
     assert banner(panel) == ""
+    for menu in within(panel.widget, ipywidgets.Dropdown):
+        assert menu.label and None not in menu._options_values, menu.description
     lines = html.unescape(re.sub("<.*?>", "", panel._code.value)).splitlines()
     if title == "Runs":
         assert lines.pop().startswith("study.sweep([wb.Recipe(")

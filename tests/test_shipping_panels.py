@@ -40,6 +40,8 @@ def test_the_deploy_tab_from_timing_to_export(tmp_path, networks):
     control(deploy, "Keep").click()
     (chart,) = within(deploy.widget, Chart)
     assert "[7.5]" in chart.figure and "&lt;b&gt;Pi" in chart.figure
+    (menu := control(deploy, "Latency on")).index = 0
+    assert menu.label == "this machine" and "on this machine" in chart.figure
     control(deploy, "Quantise the student, and score it").click()
     control(deploy, "Costly").value = "relu -> <i>nothing</i>"
     text = "".join(drawn(deploy))

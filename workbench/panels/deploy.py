@@ -11,6 +11,7 @@ from workbench.names import STUDENT
 from workbench.panels.panel import Panel
 from workbench.panels.shared import ORIGINAL
 from workbench.panels.views import (
+    UNSET,
     Cards,
     Chart,
     Text,
@@ -66,7 +67,7 @@ class Deploy(Panel):
         def arrange() -> None:
             table = self.study.tradeoff(self.threads.value)
             offer(model, list(dict.fromkeys([STUDENT, *table.index])))
-            offer(shown, [("this machine", None), *((name, name) for name in devices_in(table))])
+            offer(shown, [("this machine", UNSET), *((name, name) for name in devices_in(table))])
 
         def keep() -> None:
             self.study.note_latency(model.value, device.value, milliseconds.value or None)
@@ -78,7 +79,7 @@ class Deploy(Panel):
         chart = self.view(
             Chart(),
             "",
-            lambda: self.call(self.study.plot.tradeoff, shown.value, self.threads.value),
+            lambda: self.call(self.study.plot.tradeoff, shown.value or None, self.threads.value),
             *("timing", "latencies", "device", "runs"),
             on_click=lambda click: setattr(model, "value", click.data),
         )

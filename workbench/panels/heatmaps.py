@@ -11,7 +11,17 @@ from workbench.panels.paging import Pager
 from workbench.panels.panel import Panel
 from workbench.panels.probe import Probe
 from workbench.panels.selections import missed_by_student, where
-from workbench.panels.views import Cards, Chart, Click, columns, controls, offer, set_visible, stack
+from workbench.panels.views import (
+    UNSET,
+    Cards,
+    Chart,
+    Click,
+    columns,
+    controls,
+    offer,
+    set_visible,
+    stack,
+)
 
 PAGE = 4
 MISSED = "Teacher right, student wrong"
@@ -40,7 +50,7 @@ class Heatmaps(Panel):
         self.target = self.local(
             widgets.Dropdown(description="Evidence for", options=targets), "maps"
         )
-        rivals = [("nothing", None), *targets]
+        rivals = [("nothing", UNSET), *targets]
         self.versus = self.local(
             widgets.Dropdown(description="and against", options=rivals), "maps"
         )
@@ -158,8 +168,10 @@ class Heatmaps(Panel):
         scores = self.call(study.heatmap_agreement, teacher=self.teacher)["spearman"]
         return scores.sort_values(ascending=shown == DISAGREEING, kind="stable").index.tolist()
 
-    def _classes(self, choice: str | int | None, page: list[int]) -> Target:
+    def _classes(self, choice: str | int, page: list[int]) -> Target:
         evidence = self.study.evidence
+        if choice == UNSET:
+            return None
         if choice in ("student", "teacher"):
             return evidence.predicted(self.teacher if choice == "teacher" else "student")[page]
         return evidence.labels[page] if choice == "label" else choice

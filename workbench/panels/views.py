@@ -15,6 +15,8 @@ from plotly.offline import get_plotlyjs
 from workbench.figures.cards import Card, card, stylesheet
 
 HERE = Path(__file__).parent
+UNSET = ""
+"""The value of a menu's option for none. Given None itself, ipywidgets blanks the menu."""
 
 
 def _source(name: str) -> str:

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ from torch import nn
 
 import workbench as wb
 from tests.toys import CLASSES, Net, enlivened, everything, hinted, labels_of, model, study_of
+from workbench.distill import tradeoff
 from workbench.export import graph, latency
 from workbench.export.runtime import onnxruntime
 
@@ -176,6 +178,16 @@ def test_a_devices_latency_holds_for_the_build_and_is_kept(study, shapes, networ
         study.note_latency("student", "Pi 5", -1)
     study.note_latency("student", "Pi 5", None)
     assert "Pi 5 (ms)" not in study.tradeoff()
+
+
+def test_no_network_is_exported_or_rebuilt_twice(study, monkeypatch):
+    study.with_student(model(Net(6))).distill(wb.Recipe(epochs=1))
+    exporter, rebuilt = Mock(wraps=graph.EXPORTERS[0]), Mock(wraps=tradeoff._rebuilt)
+    monkeypatch.setattr(graph, "EXPORTERS", [exporter])
+    monkeypatch.setattr(tradeoff, "_rebuilt", rebuilt)
+    assert study.tradeoff().equals(study.tradeoff())
+    study.quantised()
+    assert (exporter.call_count, rebuilt.call_count) == (len(study.evidence.models), 1)
 
 
 def test_a_stride_makes_another_build(study, networks):

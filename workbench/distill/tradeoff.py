@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 from pydantic import BaseModel, Field
@@ -19,6 +20,9 @@ from workbench.models.classifier import Classifier
 from workbench.names import STUDENT
 
 COLUMNS = ("kind", "accuracy", "median_ms", "recipe")
+
+_builds: WeakKeyDictionary[Evidence, dict[str, Classifier | None]] = WeakKeyDictionary()
+"""For each study, a network for each student that a run began with."""
 
 
 class Measured(BaseModel):
@@ -49,7 +53,7 @@ def _candidates(evidence: Evidence, runs: Sequence[Run]) -> Iterator[Candidate]:
         kind = STUDENT if name == STUDENT else "teacher"
         yield Candidate(name, kind, float(evidence.correct(name).mean()), classifier)
     student = evidence.model(STUDENT)
-    builds: dict[str, Classifier | None] = {student.training_identity: student}
+    builds = _builds.setdefault(evidence, {student.training_identity: student})
     scored = [run for run in runs if run.has_results]
     for run, recipe in zip(scored, comparison.labels([[run] for run in scored]), strict=True):
         start = run.folder.record().models[STUDENT]

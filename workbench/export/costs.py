@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,16 +22,21 @@ from workbench.models.cost import parameter_count
 from workbench.names import STUDENT
 from workbench.progress import progress
 
-if TYPE_CHECKING:
-    from onnx import ModelProto
-
 TIMED_IMAGES = 16
 
 
-def _graph(evidence: Evidence, classifier: Classifier) -> "ModelProto":
-    few = [evidence.samples[row] for row in evidence.order[:3]]
-    inputs = input_batches(classifier.preprocessing, few, evidence.pictures)
-    return checked_graph(classifier, list(inputs))[0]
+def _graph(evidence: Evidence, classifier: Classifier) -> bytes:
+    """The student's is kept, for int8. A teacher's would crowd the measures out of memory."""
+
+    def export() -> Arrays:
+        few = [evidence.samples[row] for row in evidence.order[:3]]
+        inputs = input_batches(classifier.preprocessing, few, evidence.pictures)
+        model = checked_graph(classifier, list(inputs))[0]
+        return {"onnx": np.frombuffer(model.SerializeToString(), np.uint8)}
+
+    is_kept = classifier is evidence.model(STUDENT)
+    found = evidence.remember("graph", [STUDENT], None, export, disk=False) if is_kept else export()
+    return found["onnx"].tobytes()
 
 
 def _timed(evidence: Evidence, classifier: Classifier, model: bytes, threads: int) -> Arrays:
@@ -52,7 +57,7 @@ def timing(
     with evidence.lock, progress(f"Timing {classifier.name}") as report:
         if again or (found := evidence.cache.get(key, disk=False)) is None:
             try:
-                model = _graph(evidence, classifier).SerializeToString()
+                model = _graph(evidence, classifier)
                 report(0.3)
                 found = _timed(evidence, classifier, model, threads)
             except UnexportableError as error:

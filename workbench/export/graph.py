@@ -116,8 +116,8 @@ def quietly() -> Iterator[None]:
 
 def checked_graph(
     classifier: Classifier, inputs: Sequence[np.ndarray]
-) -> tuple["ModelProto", Match]:
-    """`inputs` are batches of real images. A graph that answers otherwise is never given."""
+) -> tuple["ModelProto", Match, np.ndarray]:
+    """With PyTorch's logits on `inputs`, batches of real images. It never answers otherwise."""
     if stored_bytes(classifier) >= MOST_BYTES:
         raise UnexportableError(f"{classifier.name} is over the 2 GB that one ONNX file can hold.")
     wanted = np.concatenate(
@@ -139,7 +139,7 @@ def checked_graph(
             failures.append(first_line(error.__cause__ or error)[:200])
             continue
         if match.difference <= tolerance:
-            return model, match
+            return model, match, wanted
         failures.append(
             f"in ONNX Runtime its logits are off by up to {match.difference:.1%}, and "
             f"{match.agreement:.0%} of {match.images} answers are PyTorch's"

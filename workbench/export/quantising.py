@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 CALIBRATION_IMAGES = 64
 
 
-def quantised(model: "ModelProto", calibration: Sequence[np.ndarray]) -> "ModelProto":
+def quantised(model: bytes, calibration: Sequence[np.ndarray]) -> "ModelProto":
     import onnx
 
     onnxruntime()
@@ -28,7 +28,7 @@ def quantised(model: "ModelProto", calibration: Sequence[np.ndarray]) -> "ModelP
     try:
         with tempfile.TemporaryDirectory() as folder, quietly():
             source, prepared, result = (Path(folder) / f"{step}.onnx" for step in range(3))
-            onnx.save(model, source)
+            source.write_bytes(model)
             quant_pre_process(source, prepared, skip_symbolic_shape=True)
             quantize_static(
                 prepared,

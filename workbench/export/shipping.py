@@ -16,7 +16,6 @@ from workbench.export.graph import Match, checked_graph
 from workbench.export.quantising import CALIBRATION_IMAGES, quantised
 from workbench.export.runtime import Session, input_batches
 from workbench.files import PathLike, file_digest, taken, target_file, write_for_user
-from workbench.measure.passes import logit_batches
 from workbench.models.classifier import Classifier
 from workbench.models.heads import linear_layers
 from workbench.models.model import Model
@@ -73,13 +72,10 @@ def export(classifier: Classifier, data: Data, path: PathLike, int8: bool = Fals
 
     pictures, samples = Pictures(0), drawn(data.val or list(data.samples()), CHECKED_IMAGES)
     inputs = list(input_batches(classifier.preprocessing, samples, pictures))
-    model, match = checked_graph(classifier, inputs)
+    model, match, wanted = checked_graph(classifier, inputs)
     if int8:
-        model = quantised(model, calibration_inputs(classifier, data, pictures))
+        model = quantised(model.SerializeToString(), calibration_inputs(classifier, data, pictures))
         session = Session(model.SerializeToString())
-        wanted = np.concatenate(
-            [one.numpy() for one in logit_batches(classifier, samples, pictures)]
-        )
         match = Match.of(np.concatenate([session(batch) for batch in inputs]), wanted)
         if match.agreement < LEAST_INT8_AGREEMENT:
             raise WorkbenchError(

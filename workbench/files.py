@@ -15,7 +15,7 @@ from uuid import uuid4
 
 from platformdirs import user_cache_path
 
-from workbench.errors import WorkbenchError, first_line
+from workbench.errors import WorkbenchError, first_line, set_to
 
 PathLike = str | os.PathLike[str]
 
@@ -26,12 +26,8 @@ _scratch: ContextVar[str | None] = ContextVar("scratch", default=None)
 @contextmanager
 def without_cache() -> Iterator[None]:
     """Whatever is loaded inside starts from an empty cache, and leaves nothing behind."""
-    with tempfile.TemporaryDirectory() as folder:
-        token = _scratch.set(folder)
-        try:
-            yield
-        finally:
-            _scratch.reset(token)
+    with tempfile.TemporaryDirectory() as folder, set_to(_scratch, folder):
+        yield
 
 
 def cache_folder() -> Path:

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
+
+from workbench.errors import set_to
 
 Item = TypeVar("Item")
 Listener = Callable[[str, float], None]
@@ -15,13 +17,8 @@ PATIENCE_SECONDS = 0.7
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-@contextmanager
-def reporting_to(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+def reporting_to(listener: Listener) -> AbstractContextManager[None]:
+    return set_to(_listener, listener)
 
 
 @contextmanager

@@ -11,22 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, set_to
 from workbench.models.devices import best_device
 
 Value = TypeVar("Value")
 
 _is_together: ContextVar[bool] = ContextVar("is_together", default=False)
 """Not so in a user's own process group, whose other processes may never come this way."""
-
-
-@contextmanager
-def _together(is_so: bool) -> Iterator[None]:
-    token = _is_together.set(is_so)
-    try:
-        yield
-    finally:
-        _is_together.reset(token)
 
 
 @contextmanager
@@ -40,7 +31,7 @@ def joined() -> Iterator[None]:
     has_nccl = device.type == "cuda" and distributed.is_nccl_available()
     distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
     try:
-        with _together(True):
+        with set_to(_is_together, True):
             yield
     finally:
         distributed.destroy_process_group()
@@ -61,7 +52,7 @@ def by_leader(action: Callable[[], Value]) -> Value:
     outcome: list[Any] = [None]
     if rank() == 0:
         try:
-            with _together(False):
+            with set_to(_is_together, False):
                 outcome = [action()]
         except (WorkbenchError, OSError) as error:
             outcome = [error]

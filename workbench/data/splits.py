@@ -42,6 +42,10 @@ def stratified_order(samples: Sequence[Sample], seed: int) -> np.ndarray:
     return by_content[np.argsort(places, kind="stable")]
 
 
+def stratified_sample(samples: Sequence[Sample], count: int, seed: int = 0) -> list[Sample]:
+    return [samples[row] for row in stratified_order(samples, seed)[:count]]
+
+
 def with_validation(data: Data, models_are_trained: bool, seed: int) -> Data:
     """The data with a validation split: its own, all of an unsplit source, or a carved one."""
     unlabelled = tuple(sample for sample in data.unsplit if sample.label is None)

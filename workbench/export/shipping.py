@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from workbench.data.samples import Data, Sample
-from workbench.data.splits import stratified_order
+from workbench.data.samples import Data
+from workbench.data.splits import stratified_sample
 from workbench.data.views import Pictures
 from workbench.errors import WorkbenchError
 from workbench.export.graph import Match, checked_graph
@@ -46,13 +45,9 @@ class Export:
         )
 
 
-def drawn(samples: Sequence[Sample], count: int) -> list[Sample]:
-    return [samples[row] for row in stratified_order(samples, 0)[:count]]
-
-
 def calibration_inputs(classifier: Classifier, data: Data, pictures: Pictures) -> list[np.ndarray]:
     """From training, where there is any, so that the ranges are not fitted to what is scored."""
-    samples = drawn(data.train or list(data.samples()), CALIBRATION_IMAGES)
+    samples = stratified_sample(data.train or list(data.samples()), CALIBRATION_IMAGES)
     return list(input_batches(classifier.preprocessing, samples, pictures))
 
 
@@ -70,7 +65,8 @@ def export(classifier: Classifier, data: Data, path: PathLike, int8: bool = Fals
     if beside.is_dir() or (beside.exists() and file_digest(beside) not in replaceable):
         raise taken(beside)
 
-    pictures, samples = Pictures(0), drawn(data.val or list(data.samples()), CHECKED_IMAGES)
+    pictures = Pictures(0)
+    samples = stratified_sample(data.val or list(data.samples()), CHECKED_IMAGES)
     inputs = list(input_batches(classifier.preprocessing, samples, pictures))
     model, match, wanted = checked_graph(classifier, inputs)
     if int8:

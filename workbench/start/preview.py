@@ -8,7 +8,7 @@ import torch
 
 from workbench.data.preprocessing import Preprocessing, displayable
 from workbench.data.samples import Data, Picture, Pixels
-from workbench.data.splits import stratified_order
+from workbench.data.splits import stratified_sample
 from workbench.figures.cards import Card, card
 from workbench.figures.overlays import address
 from workbench.measure.alignment import settled
@@ -34,7 +34,7 @@ def class_counts(data: Data) -> Card:
 
 def inputs(data: Data, models: Mapping[str, Model]) -> Card:
     labelled = [sample for sample in data.samples() if sample.label is not None]
-    samples = [labelled[row] for row in stratified_order(labelled, 0)[:IMAGES]]
+    samples = stratified_sample(labelled, IMAGES)
     pictures = [sample.source.picture() for sample in samples]
     rows = []
     for name, given in models.items():

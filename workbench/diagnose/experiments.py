@@ -26,18 +26,11 @@ def verdict_on(gain: Estimate) -> Verdict:
     return "not confirmed" if gain.high < WORTHWHILE else "inconclusive"
 
 
-def in_points(gain: Estimate) -> str:
-    return (
-        f"{100 * gain.value:+.1f} points (95% interval {100 * gain.low:+.1f} to "
-        f"{100 * gain.high:+.1f})"
-    )
-
-
 def judged(fixed: np.ndarray, plain: np.ndarray, sides: tuple[str, str], images: str) -> FixTest:
     """From whether each image is answered rightly with the remedy and without."""
     gain = paired_difference(fixed, plain)
     summary = (
-        f"{sides[0]}, {fixed.mean():.1%}; {sides[1]}, {plain.mean():.1%}: {in_points(gain)} on "
+        f"{sides[0]}, {fixed.mean():.1%}; {sides[1]}, {plain.mean():.1%}: {gain.in_points()} on "
         f"{len(fixed):,} {images}."
     )
     return FixTest(verdict_on(gain), summary, gain)

@@ -158,12 +158,8 @@ class Run(Outcome):
 
     @property
     def verdict(self) -> str:
-        gain = self.gain()
-        figures = (
-            f"{100 * gain.value:+.1f} points on {len(self.hits(self.judged_on)):,} "
-            f"{self.results.columns[-1]} images "
-            f"(95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
-        )
+        gain, count = self.gain(), len(self.hits(self.judged_on))
+        figures = gain.in_points(f"{count:,} {self.results.columns[-1]} images")
         if gain.low <= 0 <= gain.high:
             verdict = f"No clear difference from the control: {figures}."
         else:

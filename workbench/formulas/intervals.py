@@ -17,6 +17,11 @@ class Estimate:
     low: float
     high: float
 
+    def in_points(self, images: str = "") -> str:
+        """A difference of accuracies in words, with any `images` that it was measured on."""
+        value, low, high = (f"{100 * one:+.1f}" for one in (self.value, self.low, self.high))
+        return f"{value} points{images and f' on {images}'} (95% interval {low} to {high})"
+
     def __sub__(self, other: "Estimate") -> "Estimate":
         """For independent estimates; of two Wilson intervals, it is Newcombe's."""
         gap = self.value - other.value

@@ -79,6 +79,6 @@ def _rescore(correct: np.ndarray, leaked: np.ndarray) -> FixTest:
     flattery = difference(correct[leaked], correct[~leaked])
     summary = (
         f"On the leaked images the student scores {correct[leaked].mean():.1%}; without them it "
-        f"scores {correct[~leaked].mean():.1%}: {experiments.in_points(flattery)}."
+        f"scores {correct[~leaked].mean():.1%}: {flattery.in_points()}."
     )
     return FixTest(experiments.verdict_on(flattery), summary, flattery)

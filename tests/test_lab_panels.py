@@ -132,7 +132,18 @@ def test_suggest_and_try_the_best_paint_measured_gains(study):
     assert (plain.recipe.hints, best.recipe.epochs) == ((), 4)
     click(within(panel.widget, Cards)[1], data=1)
     assert [hint.title for hint in dashboard.shared.recipe.hints] == ["attention second → third"]
-    assert banner(panel) == ""
+    assert len(badges()) == 6
+
+    recipe = dashboard.shared.recipe
+    for change in (
+        {"temperature": 9},
+        {"hints": recipe.hints[0].but(method="fitnet")},
+        {"hints": [], "mixup": 0.2},
+    ):
+        dashboard.shared.revise(**change)
+        assert len(badges()) == 3 and "over no hint" not in text(panel) and banner(panel) == ""
+        dashboard.shared.revise(**dict(recipe))
+        assert len(badges()) == 6 and "over no hint" in text(panel)
 
 
 def test_the_suggestion_follows_a_fresh_start(shapes, networks):

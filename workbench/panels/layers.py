@@ -1,10 +1,13 @@
 """The Layers tab."""
 
+from contextlib import suppress
+
 import ipywidgets as widgets
 import pandas as pd
 
-from workbench.distill.hint_search import HintTrials
+from workbench.distill.hint_search import HintTrials, trial_recipes
 from workbench.distill.recipe import Hint, Recipe
+from workbench.errors import WorkbenchError
 from workbench.figures.cards import card
 from workbench.panels.paging import Strip
 from workbench.panels.panel import Panel
@@ -26,10 +29,8 @@ class Layers(Panel):
 
     def build(self) -> list[widgets.Widget]:
         self.part(self._forget)
-        ranking = ("ranking", "runs", "afresh")
-        matrix = self.view(
-            Chart(), "", self._matrix, "image", "hints", *ranking, on_click=self._add_hint
-        )
+        ranking = ("ranking", "runs", "recipe")
+        matrix = self.view(Chart(), "", self._matrix, "image", *ranking, on_click=self._add_hint)
         matrix.layout.flex = f"0 1 {max(520, 290 + 66 * len(self.study.layers('student')))}px"
         hints = self.view(
             Cards(),
@@ -71,15 +72,29 @@ class Layers(Panel):
 
     @property
     def _trials(self) -> HintTrials | None:
-        return self.shared.trials.get((self.shared.student, self.teacher))
+        return self.shared.trials.get(self._models)
+
+    @property
+    def _models(self) -> tuple[str, str]:
+        return self.shared.student, self.teacher
+
+    def _current_trials(self) -> HintTrials | None:
+        """Only while trying again would train the same runs."""
+        with suppress(WorkbenchError):  # not every recipe can be tried
+            if self._trials and self.shared.tried[self._models] == self._to_try():
+                return self._trials
+        return None
+
+    def _to_try(self) -> list[Recipe]:
+        return trial_recipes(self.shared.recipe, self._best())
 
     def _best(self) -> list[tuple[str, str]]:
         return self.shared.ranked_pairs(self.teacher)[:BEST]
 
     def _gains(self) -> pd.DataFrame | None:
-        if self._trials:
-            self.note(f"gains = {self._trials.call}")
-        return self._trials.gains if self._trials else None
+        if trials := self._current_trials():
+            self.note(f"gains = {trials.call}")
+        return trials.gains if trials else None
 
     def _matrix(self) -> object:
         return self.call(
@@ -131,7 +146,8 @@ class Layers(Panel):
     def _try_best(self) -> None:
         if not (self._trials and self._trials.is_running):
             trials = self.study.start_hint_trials(self.shared.recipe, self._best())
-            self.shared.trials[self.shared.student, self.teacher] = trials
+            self.shared.trials[self._models] = trials
+            self.shared.tried[self._models] = self._to_try()
             self.shared.watch(trials.runs)
 
     def _add_hint(self, click: Click) -> None:
@@ -145,6 +161,8 @@ class Layers(Panel):
             self.shared.revise(hints=[*hints, hint])
 
     def _use_ranked(self, click: Click) -> None:
-        """In place of the others, since one or two hints do better than many."""
+        """In place of the others, since one or two hints do better than many; as it was tried."""
         self._pair = self._best()[click.data]
-        self.shared.revise(hints=[self._selected()])
+        trials = self._current_trials()
+        tried = trials.groups[1 + click.data][0].recipe.hints if trials else None
+        self.shared.revise(hints=tried or [self._selected()])

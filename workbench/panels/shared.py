@@ -42,6 +42,8 @@ class Shared:
         self.sweep: Sweep | None = None
         self.trials: dict[tuple[str, str], HintTrials] = {}
         """By student and teacher."""
+        self.tried: dict[tuple[str, str], list[Recipe]] = {}
+        """The recipes that each of those was asked to train."""
         self.exports: dict[Path, str] = {}
         """The student in each file that was exported from here."""
         self.listeners: list[Callable[[set[str]], None]] = []

@@ -74,6 +74,13 @@ def read_toml(path: Path, newest_version: int) -> dict[str, Any]:
     return stored
 
 
+def existing(given: PathLike) -> Path:
+    path = Path(given).expanduser().resolve()
+    if not path.exists():
+        raise WorkbenchError(f"There is no file or folder {str(path)!r}; check the path.")
+    return path
+
+
 def target_file(path: PathLike, suffix: str) -> Path:
     """Where the user wants a file of this kind, checked before the work that makes it."""
     file = Path(path).expanduser().absolute()

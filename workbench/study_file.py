@@ -12,7 +12,7 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from workbench.errors import WorkbenchError, first_line, invalid
-from workbench.files import PathLike, read_toml
+from workbench.files import PathLike, existing, read_toml
 from workbench.names import unique_names
 
 if TYPE_CHECKING:
@@ -207,10 +207,7 @@ def from_arguments(data: str, teachers: list[str], student: str) -> StudyFile:
     """From the command line's `NAME[=CHECKPOINT]`, with every path made absolute."""
 
     def absolute(path: str) -> str:
-        found = Path(path).expanduser().resolve()
-        if not found.exists():
-            raise WorkbenchError(f"There is no file or folder {str(found)!r}; check the path.")
-        return found.as_posix()
+        return existing(path).as_posix()
 
     def entry(argument: str) -> ModelEntry:
         model, _, checkpoint = argument.partition("=")

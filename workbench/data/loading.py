@@ -14,7 +14,7 @@ from workbench.data.preprocessing import per_channel
 from workbench.data.samples import MOST_CLASSES, SPLITS, Data, Normalisation
 from workbench.data.splits import split_named
 from workbench.errors import WorkbenchError, listing, unknown
-from workbench.files import PathLike
+from workbench.files import PathLike, existing
 
 
 def load_data(
@@ -45,7 +45,7 @@ def load_data(
     names = None if classes is None else class_names(classes)
 
     further = [unlabelled, *(domains or {}).values()]
-    others = [_existing(one) for one in further if isinstance(one, str | os.PathLike)]
+    others = [existing(one) for one in further if isinstance(one, str | os.PathLike)]
 
     def read(part: Any, mask_folder: PathLike | None = None) -> Data:
         return _read(part, names, stated, mask_folder, others)
@@ -84,13 +84,6 @@ def class_names(classes: Sequence[object]) -> tuple[str, ...]:
     return names
 
 
-def _existing(source: PathLike) -> Path:
-    path = Path(source).expanduser().resolve()
-    if not path.exists():
-        raise WorkbenchError(f"There is no file or folder {str(path)!r}; check the path.")
-    return path
-
-
 def _read(
     source: Any,
     classes: Sequence[str] | None,
@@ -99,7 +92,7 @@ def _read(
     others: Sequence[Path] = (),
 ) -> Data:
     is_path = isinstance(source, str | os.PathLike)
-    if masks is not None and not (is_path and _existing(source).is_dir()):
+    if masks is not None and not (is_path and existing(source).is_dir()):
         raise WorkbenchError(
             "masks= goes with a folder of images; in a manifest, add a mask column."
         )
@@ -112,9 +105,9 @@ def _read(
                 "or a map-style dataset (for a DataLoader, its .dataset)."
             )
         return read_dataset(source, classes, normalisation)
-    path = _existing(source)
+    path = existing(source)
     if path.is_dir():
-        listed, strays = list_folder(path, None if masks is None else _existing(masks), others)
+        listed, strays = list_folder(path, None if masks is None else existing(masks), others)
     else:
         listed, strays = list_manifest(path), {}
     labels = sorted({entry.label for entry in listed if entry.label is not None})
@@ -133,7 +126,7 @@ def _read(
 
 def _read_unlabelled(source: Any, normalisation: Normalisation | None) -> Data:
     if isinstance(source, str | os.PathLike):
-        path = _existing(source)
+        path = existing(source)
         splits, skipped = inspect(list_unlabelled(path), path)
         samples = tuple(splits.get("train", ()))
     else:

@@ -21,6 +21,7 @@ from workbench.errors import WorkbenchError, invalid
 from workbench.files import PathLike
 from workbench.models.model import FORMAT_VERSION, METADATA_KEY, Spec, weights_digest
 
+SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".tar", ".bin")
 SETTINGS_KEYS = ("hyper_parameters", "meta", "config", "args")
 CLASS_KEYS = (
     "class_to_idx", "idx_to_class", "id2label", "label2id", "classes", "CLASSES", "class_names",

@@ -15,7 +15,7 @@ from workbench.data.transforms import Transform, Transformed, describe
 from workbench.errors import WorkbenchError, invalid
 from workbench.files import PathLike, file_digest
 from workbench.models.architectures import Built, adopt, build, origin_of
-from workbench.models.checkpoints import Checkpoint, read_checkpoint
+from workbench.models.checkpoints import SUFFIXES, Checkpoint, read_checkpoint
 from workbench.models.copies import private_copy
 from workbench.models.model import Model, Origin, Spec
 from workbench.models.weights import load_weights
@@ -154,7 +154,7 @@ def _built(
             raise WorkbenchError("arguments= builds a model by name; a module is already built.")
         return adopt(source, needs_preprocessing=not set(stated) >= ESSENTIAL)
     name = str(source)
-    if name.endswith((".pt", ".pth", ".ckpt", ".tar", ".bin", ".safetensors")):
+    if name.endswith(SUFFIXES):
         if not (file and file.spec and file.spec.origin.library != "object"):
             raise WorkbenchError(
                 f"{name!r} holds weights but no architecture; give that too, as in "

@@ -16,7 +16,7 @@ from workbench.distill.run import Run
 from workbench.errors import WorkbenchError
 from workbench.panels.feedback import Feedback
 from workbench.panels.shared import ORIGINAL, Shared
-from workbench.panels.views import Cards, Chart, Click, Text, close_all, set_visible, stack
+from workbench.panels.views import Cards, Chart, Click, Text, close_all, stack, toggle
 
 if TYPE_CHECKING:
     from workbench.study import Study
@@ -76,9 +76,7 @@ class Panel:
 
     def _assemble(self) -> None:
         self.feedback, self._code = Feedback(), Text("code")
-        toggle = widgets.ToggleButton(description="Show the Python", _dom_classes=["wb-quiet"])
-        toggle.observe(lambda change: set_visible(self._code, change.new), "value")
-        set_visible(self._code, False)
+        show_code = toggle("Show the Python", self._code, _dom_classes=["wb-quiet"])
         top = (Text("guide", self.guide), *self.feedback.widgets)
         self.widget.children = top
         self.act(lambda: self._look_first(top))
@@ -86,7 +84,7 @@ class Panel:
         self.act(lambda: body.extend(self.build()))
         if not body:
             self._parts.clear()
-        self.widget.children = (*top, *body, widgets.HBox([toggle]), self._code)
+        self.widget.children = (*top, *body, widgets.HBox([show_code]), self._code)
 
     def _look_first(self, top: tuple[widgets.Widget, ...]) -> None:
         """While a new study is measured, show a few heatmaps, which take a moment."""

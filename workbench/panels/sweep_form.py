@@ -10,7 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.names import STUDENT
 from workbench.panels.panel import Panel
 from workbench.panels.sweep_status import SweepStatus
-from workbench.panels.views import Text, checkbox, controls, stack
+from workbench.panels.views import Text, checkbox, controls, set_visible, stack
 
 AS_SET, WITH_AND_WITHOUT, EACH_ALONE = (
     "as in the recipe",
@@ -58,7 +58,7 @@ class SweepForm:
     def _draw(self) -> None:
         panel = self._panel
         for name, box in self._others.items():
-            box.layout.display = "none" if name == panel.teacher else None
+            set_visible(box, name != panel.teacher)
         self._estimate.show(None)
         if panel.study.data.train and not (panel.shared.sweep and panel.shared.sweep.is_running):
             recipes, seeds = self._recipes(), self._chosen_seeds()

@@ -114,6 +114,14 @@ def checkbox(label: str) -> widgets.Checkbox:
     return widgets.Checkbox(description=label, indent=False)
 
 
+def toggle(label: str, hidden: widgets.DOMWidget, **settings: Any) -> widgets.ToggleButton:
+    """`hidden` shows only while it is pressed."""
+    button = widgets.ToggleButton(description=label, **settings)
+    button.observe(lambda change: set_visible(hidden, change.new), "value")
+    set_visible(hidden, False)
+    return button
+
+
 def text_field(label: str, value: str, pixels: int) -> widgets.Text:
     """Its value changes on Enter, or when the cursor leaves."""
     field = widgets.Text(value, description=label, continuous_update=False)

@@ -101,7 +101,7 @@ class Audit:
     def class_chart(self) -> go.Figure:
         table = self.tables["classes"].sort_values("gap", ascending=False, kind="stable")
         return overview.class_gap(table).update_layout(
-            height=max(270, 90 + 17 * min(14, len(table)))
+            height=max(270, 90 + 17 * min(overview.MOST_CLASSES, len(table)))
         )
 
     def calibration_chart(self) -> go.Figure:

@@ -9,11 +9,11 @@ from pathlib import Path
 import ipywidgets as widgets
 
 from workbench.errors import WorkbenchError
-from workbench.panels.views import controls, set_visible, stack
+from workbench.models.checkpoints import SUFFIXES
+from workbench.panels.views import controls, set_visible, stack, toggle
 from workbench.study_file import ModelEntry
 
 MOST_ENTRIES = 500
-CHECKPOINTS = (".safetensors", ".pt", ".pth", ".ckpt", ".tar", ".bin")
 
 
 class PathField:
@@ -64,7 +64,7 @@ class ModelFields:
             placeholder="a timm name",
             _dom_classes=["wb-field"],
         )
-        self.checkpoint = PathField("", "checkpoint; empty for published weights", CHECKPOINTS)
+        self.checkpoint = PathField("", "checkpoint; empty for published weights", SUFFIXES)
         hints = {
             "size": "224, or 96 128",
             "mean": "0.5 0.5 0.5",
@@ -77,13 +77,9 @@ class ModelFields:
             )
             for key, hint in hints.items()
         }
-        more = widgets.ToggleButton(
-            description="Settings",
-            tooltip="Only if it was trained with other settings than its architecture's",
-        )
         details = controls(*self.settings.values())
-        set_visible(details, False)
-        more.observe(lambda change: set_visible(details, change.new), "value")
+        when = "Only if it was trained with other settings than its architecture's"
+        more = toggle("Settings", details, tooltip=when)
         first = controls(self.name, self.checkpoint.text, self.checkpoint.browse, more, tight=True)
         self.widget = stack(first, self.checkpoint.listing, details, kind="wb-section")
 

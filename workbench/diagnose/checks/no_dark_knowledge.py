@@ -36,9 +36,10 @@ def check(patient: Patient) -> Finding | None:
     numbers, is_flat, shown = {}, False, softened
     if (count := lessons.logits.shape[1]) > 2:
         spread, relief = _relief(np.sort(lessons.logits, 1))
-        numbers["spread of the other logits ÷ the first's lead"] = resampled(relief, np.median)
+        typical = resampled(relief, np.median)
+        numbers["spread of the other logits ÷ the first's lead"] = typical
         # With more classes the first guess needs a longer lead, whatever the others do.
-        scaled = resampled(relief, np.median).high * max(1.0, math.log10(count))
+        scaled = typical.high * max(1.0, math.log10(count))
         is_held_down = np.quantile(plain, 0.1) > HELD_DOWN
         is_faint = scaled < FLAT and np.median(spread) < FAINT
         is_flat = bool(

@@ -17,7 +17,6 @@ from workbench.models.model import Model
 
 Severity = Literal["serious", "moderate", "note"]
 Verdict = Literal["confirmed", "not confirmed", "inconclusive"]
-Unit = Literal["share", "points", "number"]
 Figures = Mapping[str, Estimate | float]
 Box = Sequence[float]
 

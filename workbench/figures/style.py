@@ -135,7 +135,7 @@ def rising(colour: str) -> list[list[Any]]:
     return [[0, faded(colour, 0.05)], [1, faded(colour, 0.9)]]
 
 
-def marker_line(x: float, label: str, side: str = "left") -> tuple[dict[str, Any], dict[str, Any]]:
+def marker_line(x: float, label: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """A labelled vertical line, as a shape and an annotation."""
     line = {
         "type": "line",
@@ -152,7 +152,7 @@ def marker_line(x: float, label: str, side: str = "left") -> tuple[dict[str, Any
         "y": 1,
         "text": label,
         "showarrow": False,
-        "xanchor": side,
+        "xanchor": "left",
         "yanchor": "top",
     }
     return line, note

@@ -33,9 +33,7 @@ class Probe:
 
     def _take(self, files: Any) -> None:
         if files:
-            newest = [*(files.values() if isinstance(files, dict) else files)][
-                -1
-            ]  # ipywidgets 7, 8
+            *_, newest = files.values() if isinstance(files, dict) else files  # ipywidgets 7, 8
             self._uploaded = bytes(newest["content"])
             self._panel.refresh({"probe"})
 

@@ -52,7 +52,7 @@ def inactive(patient: Patient) -> Finding | None:
             continue
         summary = f"In {log.name} the hint {name!r} {cause}, so it taught nothing."
         return _finding(patient, "hint-inactive", summary, remedy, name, min(pull, VANISHES))
-    _pulls(log)
+    _pulls(log)  # raises if the log can't clear the hints
     return None
 
 

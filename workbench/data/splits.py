@@ -42,8 +42,8 @@ def stratified_order(samples: Sequence[Sample], seed: int) -> np.ndarray:
     return by_content[np.argsort(places, kind="stable")]
 
 
-def stratified_sample(samples: Sequence[Sample], count: int, seed: int = 0) -> list[Sample]:
-    return [samples[row] for row in stratified_order(samples, seed)[:count]]
+def stratified_sample(samples: Sequence[Sample], count: int, seed: int) -> tuple[Sample, ...]:
+    return tuple(samples[row] for row in stratified_order(samples, seed)[:count])
 
 
 def with_validation(data: Data, models_are_trained: bool, seed: int) -> Data:

@@ -47,7 +47,7 @@ class Export:
 
 def calibration_inputs(classifier: Classifier, data: Data, pictures: Pictures) -> list[np.ndarray]:
     """From training, where there is any, so that the ranges are not fitted to what is scored."""
-    samples = stratified_sample(data.train or list(data.samples()), CALIBRATION_IMAGES)
+    samples = stratified_sample(data.train or list(data.samples()), CALIBRATION_IMAGES, 0)
     return list(input_batches(classifier.preprocessing, samples, pictures))
 
 
@@ -66,7 +66,7 @@ def export(classifier: Classifier, data: Data, path: PathLike, int8: bool = Fals
         raise taken(beside)
 
     pictures = Pictures(0)
-    samples = stratified_sample(data.val or list(data.samples()), CHECKED_IMAGES)
+    samples = stratified_sample(data.val or list(data.samples()), CHECKED_IMAGES, 0)
     inputs = list(input_batches(classifier.preprocessing, samples, pictures))
     model, match, wanted = checked_graph(classifier, inputs)
     if int8:

@@ -34,7 +34,7 @@ def class_counts(data: Data) -> Card:
 
 def inputs(data: Data, models: Mapping[str, Model]) -> Card:
     labelled = [sample for sample in data.samples() if sample.label is not None]
-    samples = stratified_sample(labelled, IMAGES)
+    samples = stratified_sample(labelled, IMAGES, 0)
     pictures = [sample.source.picture() for sample in samples]
     rows = []
     for name, given in models.items():

@@ -15,7 +15,7 @@ from uuid import uuid4
 
 from platformdirs import user_cache_path
 
-from workbench.errors import WorkbenchError, first_line
+from workbench.errors import WorkbenchError, first_line, set_to
 
 PathLike = str | os.PathLike[str]
 
@@ -26,12 +26,8 @@ _scratch: ContextVar[str | None] = ContextVar("scratch", default=None)
 @contextmanager
 def without_cache() -> Iterator[None]:
     """Whatever is loaded inside starts from an empty cache, and leaves nothing behind."""
-    with tempfile.TemporaryDirectory() as folder:
-        token = _scratch.set(folder)
-        try:
-            yield
-        finally:
-            _scratch.reset(token)
+    with tempfile.TemporaryDirectory() as folder, set_to(_scratch, folder):
+        yield
 
 
 def cache_folder() -> Path:
@@ -76,6 +72,13 @@ def read_toml(path: Path, newest_version: int) -> dict[str, Any]:
     if isinstance(version := stored.get("format_version"), int) and version > newest_version:
         raise WorkbenchError(f"{path.name!r} is for a newer workbench; upgrade to open it.")
     return stored
+
+
+def existing(given: PathLike) -> Path:
+    path = Path(given).expanduser().resolve()
+    if not path.exists():
+        raise WorkbenchError(f"There is no file or folder {str(path)!r}; check the path.")
+    return path
 
 
 def target_file(path: PathLike, suffix: str) -> Path:

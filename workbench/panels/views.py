@@ -15,6 +15,8 @@ from plotly.offline import get_plotlyjs
 from workbench.figures.cards import Card, card, stylesheet
 
 HERE = Path(__file__).parent
+UNSET = ""
+"""The value of a menu's option for none. Given None itself, ipywidgets blanks the menu."""
 
 
 def _source(name: str) -> str:
@@ -110,6 +112,14 @@ def controls(*children: widgets.Widget, tight: bool = False) -> widgets.HBox:
 
 def checkbox(label: str) -> widgets.Checkbox:
     return widgets.Checkbox(description=label, indent=False)
+
+
+def toggle(label: str, hidden: widgets.DOMWidget, **settings: Any) -> widgets.ToggleButton:
+    """`hidden` shows only while it is pressed."""
+    button = widgets.ToggleButton(description=label, **settings)
+    button.observe(lambda change: set_visible(hidden, change.new), "value")
+    set_visible(hidden, False)
+    return button
 
 
 def text_field(label: str, value: str, pixels: int) -> widgets.Text:

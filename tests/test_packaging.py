@@ -6,10 +6,8 @@ import sys
 import zipfile
 from pathlib import Path
 
-import nbformat
-import pytest
-
 from tests.browser.jupyterlab import serving
+from tests.notebooks.running import NAMES
 
 ROOT = Path(__file__).parents[1]
 
@@ -33,12 +31,10 @@ def test_the_wheel_carries_the_demo_the_notebooks_and_the_widgets(tmp_path):
     ).stdout
     assert printed.strip() == str(tmp_path / "site/workbench/assets")
     with serving(tmp_path, env=installed) as server:
-        listed = json.load(server.request("/api/contents"))["content"]
-    assert sorted(entry["name"] for entry in listed) == sorted(
-        path.name for path in ROOT.glob("notebooks/*.ipynb")
-    )
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
-def test_notebooks_are_stored_without_outputs(path):
-    assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)
+        listed = [
+            entry["path"]
+            for folder in ("", "course", "further-uses")
+            for entry in json.load(server.request(f"/api/contents/{folder}"))["content"]
+            if entry["type"] == "notebook"
+        ]
+    assert sorted(listed) == [f"{name}.ipynb" for name in NAMES]

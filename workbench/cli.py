@@ -297,9 +297,9 @@ def export(
 
     For a timm or torchvision student, --data is all that it needs.
     """
-    from workbench.distill.run import load_run
+    from workbench.distill.run import load_run, located
 
-    stored = load_run(runs / run if (runs / run).is_dir() else run)
+    stored = load_run(located(run, runs))
     if data and not (teachers or student or study):
         print(stored.export(out, data, int8))
         return

@@ -1,15 +1,11 @@
-"""The one exception that users are expected to see, and a setting that errors can't leave on."""
+"""The one exception that users are expected to see."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
-
-Value = TypeVar("Value")
 
 
 class WorkbenchError(Exception):
@@ -51,12 +47,3 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote inside a sentence."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
-
-
-@contextmanager
-def set_to(variable: ContextVar[Value], value: Value) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)

@@ -15,7 +15,8 @@ from uuid import uuid4
 
 from platformdirs import user_cache_path
 
-from workbench.errors import WorkbenchError, first_line, set_to
+from workbench.context import set_to
+from workbench.errors import WorkbenchError, first_line
 
 PathLike = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from workbench.errors import set_to
+from workbench.context import set_to
 
 Item = TypeVar("Item")
 Listener = Callable[[str, float], None]

@@ -1,6 +1,7 @@
 """A guess that is made before a cell runs, and then held against what that cell measured."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import ipywidgets as widgets
 
@@ -11,20 +12,22 @@ from workbench.panels.views import Text, stack, styles
 
 
 class Prediction(Displayable):
-    """Displaying it asks the question."""
+    """Displaying it asks the question. `options` are texts, or texts with the number of each."""
 
-    def __init__(self, question: str, options: Iterable[str]) -> None:
-        self.question, self.options = question, list(options)
+    def __init__(self, question: str, options: Sequence[str] | Mapping[str, float]) -> None:
+        self.question, self.options = question, options
         self.guess: str | None = None
 
     def assemble(self) -> widgets.Widget:
-        self._buttons = widgets.ToggleButtons(options=self.options, value=self.guess)
+        self._buttons = widgets.ToggleButtons(options=list(self.options), value=self.guess)
         self._buttons.observe(lambda change: setattr(self, "guess", change.new), "value")
         box = stack(Text("title", f"Predict: {self.question}"), self._buttons, kind="wb-ask")
         return widgets.VBox([styles(), box], _dom_classes=["wb"])
 
-    def reveal(self, outcome: str) -> Card:
-        """`outcome` is the option that came true. A guess can't be changed afterwards."""
+    def reveal(self, outcome: Any) -> Card:
+        """Given the option that came true, or a number near one. The guess is then final."""
+        if isinstance(numbers := self.options, Mapping):
+            outcome = min(numbers, key=lambda option: abs(numbers[option] - outcome))
         if outcome not in self.options:
             raise unknown("option", outcome, self.options)
         if self.widget is not None and self.guess is not None:

@@ -15,7 +15,7 @@ MOST_COPIES = 12
 
 def families(samples: Sequence[Sample], by_group: bool = False) -> np.ndarray:
     """A number per sample, shared by copies of one picture and, if asked, by members of a group."""
-    links = _same(sample.digest.split()[0] for sample in samples) + _near(samples)
+    links = _same(sample.picture_digest for sample in samples) + _near(samples)
     if by_group:
         links += _same(sample.group for sample in samples)
     return _components(len(samples), links)

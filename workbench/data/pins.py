@@ -21,7 +21,7 @@ class Pin(BaseModel):
 
 def key_of(sample: Sample) -> str:
     """By content, so that a pin outlasts a renamed file or a new mask."""
-    return sample.digest.split()[0]
+    return sample.picture_digest
 
 
 def rows_of(samples: Sequence[Sample], names: Mapping[str, str]) -> dict[str, int]:

@@ -54,7 +54,12 @@ class Sample:
     cropped: bool = False
     """Whether the picture is `Pixels`, which models take whole."""
     soft_label: tuple[tuple[str, float], ...] = ()
-    """Classes and their shares, which the task loss learns in place of `label`, the likeliest."""
+    """Classes and their shares, which the task loss learns in place of `label`."""
+
+    @property
+    def picture_digest(self) -> str:
+        """Without the mask's."""
+        return self.digest.split()[0]
 
 
 @dataclass(frozen=True, repr=False)

@@ -30,7 +30,7 @@ def stratified_order(samples: Sequence[Sample], seed: int) -> np.ndarray:
     It goes by content, so it doesn't depend on file names or on the order of a manifest.
     """
     by_content = np.argsort(
-        [digest(seed, sample.digest.split()[0]) for sample in samples], kind="stable"
+        [digest(seed, sample.picture_digest) for sample in samples], kind="stable"
     )
     totals = Counter(sample.label for sample in samples)
     taken: Counter[str | None] = Counter()

@@ -79,7 +79,7 @@ def for_new_classes(old_per_class: int = 0) -> Data:
     return replace(data, train=_of(data.train, UNFAMILIAR) + old)
 
 
-def in_two_domains(change: str = "dusk", amount: float = 1.0) -> tuple[Data, Data]:
+def in_two_domains(change: str = "dusk", amount: float = 0.6) -> tuple[Data, Data]:
     """1,000 training scenes, with the test scenes changed as a domain; and 1,000 more of that."""
     data = demo_data(honest=True)
     chosen = stratified_sample(data.train, 2000, 0)

@@ -15,6 +15,7 @@ from workbench.errors import WorkbenchError
 from workbench.formulas.intervals import Estimate, paired_difference
 from workbench.measure.evidence import Evidence
 from workbench.models.classifier import Classifier
+from workbench.names import STUDENT
 
 WORTHWHILE = 0.02
 """A fix is not confirmed if the interval rules out a gain of this much."""
@@ -46,7 +47,7 @@ def on_a_copy(
     samples, kind = images or held_out(patient.evidence.data)
     after, before = (patient.answers(one, samples) for one in (fixed, patient.models[fixed.name]))
     result = judged(after.correct, before.correct, ("With the fix", "without"), kind)
-    return replace(result, model=fixed.model)
+    return replace(result, model=fixed.model, is_of_teacher=fixed.name != STUDENT)
 
 
 def suggested(patient: Patient, preset: str = "attention") -> Recipe:

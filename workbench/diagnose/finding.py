@@ -97,6 +97,8 @@ class FixTest:
     model: Model | None = None
     """The copy that had the remedy."""
     runs: tuple[Run, ...] = ()
+    is_of_teacher: bool = False
+    """Whether that copy is a teacher's, as when the teacher's preprocessing was wrong."""
 
     def __repr__(self) -> str:
         return f"{self.verdict.capitalize()}. {self.summary}"

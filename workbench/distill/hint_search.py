@@ -153,6 +153,7 @@ def trial_recipes(recipe: Recipe, pairs: Iterable[tuple[str, str]]) -> list[Reci
         hints=(),
         epochs=max(1, recipe.epochs // 2),
         weight_schedule="constant",
+        mixup=0 if like.is_spatial else recipe.mixup,
         plateau_rule=False,
         kl_early_stop=False,
     )

@@ -224,6 +224,11 @@ def stored_runs(
     return [run for _, run in sorted(found, key=lambda pair: pair[0])]
 
 
+def located(folder: PathLike, runs: Path) -> Path:
+    """A run is given by its name in `runs`, or by its path."""
+    return runs / folder if (runs / folder).is_dir() else Path(folder)
+
+
 def load_run(folder: PathLike, student: Model | None = None) -> Run:
     """Open a stored run. `student` supplies the architecture, if that was a live module."""
     found = RunFolder(Path(folder).expanduser().resolve())

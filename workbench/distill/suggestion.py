@@ -69,7 +69,7 @@ def completed(evidence: Evidence, recipe: Recipe) -> Recipe:
     hints = recipe.hints or (deepest_hint(evidence, teachers[0], "masked") if needs_hint else ())
     if needs_hint and not hints:
         raise WorkbenchError("Four-stage training needs a hint; name one with hints=.")
-    rate = recipe.learning_rate or _learning_rate(evidence, recipe.afresh)
+    rate = recipe.learning_rate or suggested_rate(evidence, recipe.afresh)
     return recipe.but(teachers=teachers, hints=hints, learning_rate=rate)
 
 
@@ -86,7 +86,7 @@ def _epochs(evidence: Evidence, teacher: str) -> int:
     return max(1, min(MOST_EPOCHS, int(ARITHMETIC_BUDGET / per_epoch)))
 
 
-def _learning_rate(evidence: Evidence, afresh: bool) -> float:
+def suggested_rate(evidence: Evidence, afresh: bool) -> float:
     """Lower for a large student, and for one near its teacher, which a high rate would harm.
 
     It goes by the study's first teacher, so that a sweep over teachers compares them at one rate.

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
-from workbench.errors import WorkbenchError, set_to
+from workbench.context import set_to
+from workbench.errors import WorkbenchError
 from workbench.models.devices import best_device
 
 Value = TypeVar("Value")

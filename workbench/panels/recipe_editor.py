@@ -10,7 +10,7 @@ from workbench.distill.presets import PRESETS
 from workbench.distill.recipe import Recipe
 from workbench.panels.hint_editor import HintEditor
 from workbench.panels.panel import Panel
-from workbench.panels.views import Text, checkbox, controls, offer, set_visible, stack
+from workbench.panels.views import Text, checkbox, controls, offer, set_visible, stack, toggle
 
 OWN = "your own"
 WEIGHTS = {"soft_weight": "soft labels α", "hint_weight": "hints β", "task_weight": "true labels γ"}
@@ -30,10 +30,8 @@ class RecipeEditor:
         start = widgets.Dropdown(
             description="Start from", options=[("its weights", False), ("random weights", True)]
         )
-        more = widgets.ToggleButton(description="More settings", _dom_classes=["wb-quiet"])
         rest = self._rest()
-        set_visible(rest, False)
-        more.observe(lambda change: set_visible(rest, change.new), "value")
+        more = toggle("More settings", rest, _dom_classes=["wb-quiet"])
         self.widget = stack(
             controls(self._preset, self._summary),
             HintEditor(panel).widget,

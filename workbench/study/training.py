@@ -16,7 +16,7 @@ from workbench.distill import (
 from workbench.distill.hint_search import HintTrials, Pairs
 from workbench.distill.presets import DEFAULT
 from workbench.distill.recipe import Recipe
-from workbench.distill.run import Run, load_run, stored_runs
+from workbench.distill.run import Run, load_run, located, stored_runs
 from workbench.distill.sweeps import Sweep
 from workbench.files import PathLike
 from workbench.measure.similarity import LayerChoice
@@ -105,5 +105,5 @@ class Training(Measuring):
 
     def load_run(self, folder: PathLike) -> Run:
         """A stored run of this student's architecture, by its path or its name in `runs`."""
-        path = self.runs / folder if (self.runs / folder).is_dir() else folder
+        path = located(folder, self.runs)
         return replace(load_run(path, self.evidence.model(STUDENT).model), data=self.data)

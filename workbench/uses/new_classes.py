@@ -1,21 +1,29 @@
 """New classes without forgetting (Li and Hoiem, 2016): the old model teaches the old classes."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
 from workbench.data.loading import load_data
 from workbench.data.samples import Data
 from workbench.data.splits import with_validation
+from workbench.distill.suggestion import suggested_rate
 from workbench.errors import WorkbenchError, listing
 from workbench.files import PathLike
 from workbench.measure.alignment import settled
+from workbench.measure.evidence import Evidence
 from workbench.measure.head_fitting import head_paths
+from workbench.measure.surgery import with_offsets
 from workbench.models.classifier import Classifier
 from workbench.models.heads import linear_layers, resize_head
 from workbench.models.loading import ModelSource, as_model
 from workbench.models.model import Model
+from workbench.names import STUDENT
 from workbench.study import Study
 from workbench.uses.use import Exam, Use, held_out
 
@@ -32,12 +40,14 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
     model, split = as_model(old), with_validation(load_data(data), False, seed)
     known = model.classes or ()
     added = tuple(name for name in split.classes if name not in known)
-    judged = {sample.label for sample in held_out(split)}
+    lacks_old = any(
+        set(known).isdisjoint(one.label for one in part) for part in (split.val, held_out(split))
+    )
     faults = {
         "The old model's outputs have no names; give load_model its classes=.": not known,
         "The old model knows every class of the data; add images of new ones.": not added,
-        f"No held-out image is of an old class ({listing(known)}), so forgetting can't be "
-        "measured; add some, under those names.": judged.isdisjoint(known),
+        f"A held-out split has no image of an old class ({listing(known)}), so forgetting can't "
+        "be measured; add some, under those names.": lacks_old,
     }
     if fault := next((fault for fault, applies in faults.items() if applies), None):
         raise WorkbenchError(fault)
@@ -45,7 +55,11 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
     everything = replace(split, classes=(*known, *added), order="stated")
     study = Study(everything, {OLD: wider}, wider, seed=seed, runs=runs)
     recipe = study.suggested_recipe(preset="soft-labels").but(
-        soft_classes=known, soft_weight=1, task_weight=1, temperature=2
+        soft_classes=known,
+        soft_weight=1,
+        task_weight=1,
+        temperature=2,
+        learning_rate=suggested_rate(study.evidence, afresh=True),
     )
     samples = held_out(study.data)
     earlier = [sample for sample in samples if sample.label in known]
@@ -55,7 +69,24 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
         "new classes": Exam([sample for sample in samples if sample.label in added]),
         "all classes": Exam(samples),
     }
-    return Use(study, recipe, exams)
+    return Use(study, recipe, exams, partial(rebalanced, added))
+
+
+def rebalanced(added: tuple[str, ...], evidence: Evidence) -> Classifier:
+    """One offset on the new classes' logits, by log loss on validation (after Wu et al., 2019).
+
+    Having trained on little else, a student answers with a new class whatever it sees.
+    """
+    student, is_new = evidence.model(STUDENT), np.isin(evidence.classes, added)
+    logits, labels = evidence.logits(STUDENT).astype(float), evidence.labels
+
+    def loss(offset: float) -> float:
+        return -log_softmax(logits + offset * is_new, 1)[evidence.every_row, labels].mean()
+
+    reach = float(np.ptp(logits))
+    offset = minimize_scalar(loss, bounds=(-reach, reach)).x
+    with evidence.lock:
+        return with_offsets(student, offset * is_new) or student
 
 
 def widened(model: Model, added: tuple[str, ...], data: Data) -> Model:

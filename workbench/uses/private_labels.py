@@ -5,17 +5,19 @@ costs no more privacy.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import SystemRandom
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 from workbench.cache import Cache
 from workbench.data.loading import load_data
 from workbench.data.samples import Data, Sample
+from workbench.data.splits import stratified_sample
 from workbench.errors import WorkbenchError
 from workbench.figures.cards import Tile, card
 from workbench.files import PathLike, digest
@@ -49,16 +51,17 @@ class Release:
 
     @property
     def labels(self) -> pd.DataFrame:
-        """Public images × classes."""
-        rows = [dict(sample.soft_label) for sample in self.data.train]
-        names = pd.Index([sample.name for sample in self.data.train], name="path")
+        """The labelled public images × classes."""
+        labelled = [sample for sample in self.data.train if sample.soft_label]
+        rows = [dict(sample.soft_label) for sample in labelled]
+        names = pd.Index([sample.name for sample in labelled], name="path")
         return pd.DataFrame(rows, names, list(self.data.classes)).fillna(0.0)
 
     def _tiles(self) -> list[Tile]:
         return [
             Tile(f"{self.epsilon:.3g}", "ε in total", f"at δ = {self.delta:g}", "student"),
             Tile(f"{self.epsilon_per_label:.2g}", "ε per label", "at the same δ"),
-            Tile(f"{len(self.data.train):,}", "Labels released", f"by {self.teachers:,} teachers"),
+            Tile(f"{len(self.labels):,}", "Labels released", f"by {self.teachers:,} teachers"),
             Tile(f"{self.noise:.2g}", "Gaussian noise", "on each class's share"),
         ]
 
@@ -75,6 +78,7 @@ def release_labels(
     epsilon: float = 2.0,
     delta: float = 1e-5,
     shards: int | None = None,
+    count: int | None = None,
 ) -> Release:
     """The teachers' mean soft label for each public image, with Gaussian noise.
 
@@ -86,11 +90,14 @@ def release_labels(
         teachers: models of which no two trained on the same record; or, with `shards`, one public
             backbone, on which a head is fitted for each of so many parts of the private images.
         epsilon: the total over all the labels; `math.inf` adds no noise and protects nothing.
+        count: label only so many of the public images, and so each with less noise.
     """
     loaded = load_data(data)
-    public = tuple(sample for sample in loaded.train if sample.label is None)
-    if not (epsilon > 0 and 0 < delta < 1):
-        raise WorkbenchError("epsilon= must be above 0, and delta= between 0 and 1; change them.")
+    if not (epsilon > 0 and 0 < delta < 1 and (count is None or count > 0)):
+        raise WorkbenchError("Give epsilon= and any count= above 0, and delta= between 0 and 1.")
+    unlabelled = [sample for sample in loaded.train if sample.label is None]
+    shuffled = stratified_sample(unlabelled, len(unlabelled), 0)
+    public = shuffled[:count]
     if not (public and loaded.val):
         raise WorkbenchError(
             "A release needs public images to label and to validate on; load the data as in "
@@ -116,18 +123,29 @@ def release_labels(
 
     key = ("release", votes.key, digest([sample.digest for sample in public]), noise)
     shares = Cache().remember(key, noised)["shares"]
-    train = tuple(
-        _labelled(sample, dict(zip(loaded.classes, row.tolist(), strict=True)))
-        for sample, row in zip(public, shares, strict=True)
-    )
+    train = _labelled(public, shares, loaded.classes)
     note = f"The training labels were released with a total ε of {epsilon:g}, at δ = {delta:g}."
-    released = replace(loaded, train=train, unsplit=(), skipped={}, notes=(note,))
+    released = replace(
+        loaded, train=train + shuffled[len(public) :], unsplit=(), skipped={}, notes=(note,)
+    )
     return Release(released, votes.count, epsilon, delta, noise)
 
 
-def _labelled(sample: Sample, shares: Mapping[str, float]) -> Sample:
-    soft_label = tuple((name, share) for name, share in shares.items() if share)
-    return replace(sample, label=max(shares, key=shares.__getitem__), soft_label=soft_label)
+def _labelled(
+    public: Sequence[Sample], shares: np.ndarray, classes: Sequence[str]
+) -> tuple[Sample, ...]:
+    """A head needs an image of each class, so each first takes the one that suits it best."""
+    labels = shares.argmax(1)
+    rows, columns = linear_sum_assignment(shares, maximize=True)
+    labels[rows] = columns
+    return tuple(
+        replace(
+            sample,
+            label=classes[label],
+            soft_label=tuple((classes[one], float(row[one])) for one in row.nonzero()[0]),
+        )
+        for sample, label, row in zip(public, labels, shares, strict=True)
+    )
 
 
 def private_labels(

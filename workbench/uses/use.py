@@ -1,6 +1,6 @@
 """What every use comes to: a study, a recipe, and the exams by which a run is judged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +8,14 @@ import pandas as pd
 
 from workbench.data.samples import Data, Sample
 from workbench.distill.recipe import Recipe
-from workbench.distill.run import Run
+from workbench.distill.run import Outcome, Run
 from workbench.errors import WorkbenchError
 from workbench.figures.cards import card
 from workbench.formulas.intervals import paired_difference
 from workbench.measure.attacks import withstands
 from workbench.measure.evidence import Evidence
 from workbench.models.classifier import Classifier
+from workbench.models.model import Model
 from workbench.names import STUDENT
 from workbench.study import Study
 
@@ -58,10 +59,19 @@ class Use:
     study: Study
     recipe: Recipe
     exams: Mapping[str, Exam]
+    finish: Callable[[Evidence], Classifier] = lambda evidence: evidence.model(STUDENT)
+    """Any last step after training, given the study of the trained student."""
 
     def distill(self, **changes: object) -> Run:
         """Train `recipe`, with any of its settings changed."""
         return self.study.distill(self.recipe.but(**changes))
+
+    def student(self, run: Run) -> Model:
+        """The run's student as it is judged, and so the one to ship."""
+        return self._finished(run).model
+
+    def _finished(self, outcome: Outcome) -> Classifier:
+        return self.finish(self.study.with_student(outcome.student).evidence)
 
     def judge(self, run: Run, against: Run | None = None) -> Judgement:
         """The run beside its control, or beside the student of another run."""
@@ -71,11 +81,11 @@ class Use:
                 f"The run {run.path.name} trained on other images or labels; judge it with the "
                 "use that made it."
             )
-        outcomes = {"control": against or run.control, "student": run}
-        arms = {"teacher": evidence.model(run.recipe.teachers[0]), "start": evidence.model(STUDENT)}
-        arms |= {
-            arm: self.study.with_student(outcome.student).evidence.model(STUDENT)
-            for arm, outcome in outcomes.items()
+        arms = {
+            "teacher": evidence.model(run.recipe.teachers[0]),
+            "start": evidence.model(STUDENT),
+            "control": self._finished(against or run.control),
+            "student": self._finished(run),
         }
         rows = {}
         for name, exam in self.exams.items():

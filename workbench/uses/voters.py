@@ -73,7 +73,9 @@ def of_shards(data: Data, backbone: Any, public: Sequence[Sample], count: int) -
         scale = np.sqrt(np.square(asked - centre).sum(1).mean()) or 1.0
         known, asked = (known - centre) / scale, (asked - centre) / scale
         targets = np.eye(len(data.classes))[data.label_indices(private)]
-        shards = np.array([int(digest(one.group or one.digest), 16) % count for one in private])
+        shards = np.array(
+            [int(digest(one.group or one.picture_digest), 16) % count for one in private]
+        )
         heads = (_ridge(known[shards == one], targets[shards == one]) for one in range(count))
         return {
             "mean": sum(softmax(SHARPNESS * asked @ head, 1) for head in heads) / np.float64(count)

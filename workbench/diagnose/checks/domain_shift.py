@@ -1,10 +1,11 @@
 """Do the images that the student is judged on look unlike those that it learnt from?"""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from workbench.data.splits import stratified_sample
+from workbench.data.samples import Sample
 from workbench.diagnose import experiments
 from workbench.diagnose.finding import Finding, FixTest, LackingError, grounds, severity_of
 from workbench.diagnose.patient import FEWEST_IMAGES, Answers, Patient
@@ -20,20 +21,20 @@ DISTINCT = 0.6
 
 def check(patient: Patient) -> Finding | None:
     student, validation = patient.models[STUDENT], patient.val[STUDENT]
-    size, seed = patient.evidence.sample_size // 2, patient.evidence.seed
+    size = patient.evidence.sample_size // 2
     contrasts = [
-        (
-            "validation",
-            validation,
-            name,
-            patient.answers(student, stratified_sample(part, size, seed)),
-        )
+        ("validation", validation, name, patient.answers(student, _spread(part, size)))
         for name, part in patient.evidence.data.domains.items()
     ]
     if patient.has_training or not contrasts:
         contrasts.append(("training", patient.student_in_training, "validation", validation))
     found = [finding for one in contrasts if (finding := _compare(patient, *one))]
     return max(found, key=lambda one: one.cost.value if one.cost else 0, default=None)
+
+
+def _spread(samples: Sequence[Sample], count: int) -> list[Sample]:
+    """Stored reports hold figures from this very sample."""
+    return sorted(samples, key=lambda sample: sample.digest)[:count]
 
 
 def _compare(

@@ -10,7 +10,7 @@ import timm
 import torch
 
 import workbench as wb
-from tests.toys import Net, everything, labels_of, pretrained, write_shapes
+from tests.toys import Net, everything, labels_of, model, pretrained, write_shapes
 from workbench.distill.hints import HINT_METHODS
 
 ROOT = Path(__file__).parents[1]
@@ -56,13 +56,13 @@ def test_links_lead_to_a_file_and_a_heading(page):
             ]
 
 
-@pytest.mark.parametrize("page", ["recipes.md", "runs.md"])
+@pytest.mark.parametrize("page", ["recipes.md", "runs.md", "scaling-out.md"])
 def test_the_examples_of_training_run(page, study, networks, unregistered):
     names = {"study": study, "teacher": networks["big"], "student": Net(4)}
     names |= {"images": study.inputs("student", everything(study)), "labels": labels_of(study)}
     for example in blocks(page, "python"):
         exec(example, names)
-    assert names["run"].state == "finished"
+    assert names["loss"].terms if "loss" in names else names["run"].state == "finished"
     for example in blocks(page, "toml"):
         assert wb.Recipe(**tomllib.loads(example)).hints
 
@@ -73,6 +73,15 @@ def test_the_examples_of_shipping_run(page, study):
     for example in blocks(page, "python"):
         exec(example, names)
     assert names["written"].path.is_file()
+
+
+def test_the_examples_of_further_uses_run(study, shapes, networks, tmp_path):
+    shutil.copytree(shapes, "photos")
+    write_shapes(tmp_path / "public", 8, 700)
+    names = {"study": study, "backbone": model(networks["big"]), "student": model(Net(4))}
+    for example in blocks("further-uses.md", "python"):
+        exec(example, names)
+    assert names["use"].study.data == names["release"].data
 
 
 def test_the_examples_of_diagnosis_run():
@@ -88,4 +97,5 @@ def test_every_setting_preset_and_call_is_in_the_manual():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
     public = [name for name in dir(wb.Study) if not name.startswith("_") and name != "data"]
     names = [*wb.__all__, *wb.Recipe.model_fields, *wb.PRESETS, *HINT_METHODS, *public]
+    names += [name for name in wb.uses.__all__ if name.islower()]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []

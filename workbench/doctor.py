@@ -61,15 +61,17 @@ def _torch() -> str:
 
 
 def _extensions() -> str:
-    from jupyterlab.commands import get_app_info
+    from jupyter_core.paths import jupyter_path
+    from jupyterlab_server.config import get_page_config
 
-    info = get_app_info()
+    page = get_page_config(jupyter_path("labextensions"))
+    installed = {extension["name"] for extension in page["federated_extensions"]}
     for extension, package in EXTENSIONS.items():
-        if extension not in info["federated_extensions"]:
+        if extension not in installed:
             raise WorkbenchError(
                 f"JupyterLab lacks {extension}. Run: {PIP} --force-reinstall --no-deps {package}"
             )
-        if extension in info["disabled"]:
+        if extension in page["disabledExtensions"]:
             raise WorkbenchError(
                 f"One is switched off. Run: jupyter labextension enable {extension}"
             )

@@ -180,4 +180,5 @@ class Recipe(Settings):
         """A run's recipe, unchecked, since its custom methods may not be registered here."""
         hints = tuple(Hint.model_construct(**hint) for hint in settings["hints"])
         lists = {key: tuple(value) for key, value in settings.items() if isinstance(value, list)}
-        return cls.model_construct(**settings | lists | {"hints": hints})
+        settings = settings | lists | {"hints": hints}
+        return cls.model_construct(**settings)

@@ -77,9 +77,10 @@ def of_shards(data: Data, backbone: Any, public: Sequence[Sample], count: int) -
             [int(digest(one.group or one.picture_digest), 16) % count for one in private]
         )
         heads = (_ridge(known[shards == one], targets[shards == one]) for one in range(count))
-        return {
-            "mean": sum(softmax(SHARPNESS * asked @ head, 1) for head in heads) / np.float64(count)
-        }
+        total = np.zeros((len(public), len(data.classes)))
+        for head in heads:
+            total += softmax(SHARPNESS * asked @ head, 1)
+        return {"mean": total / count}
 
     mean = Cache().remember(("votes", key, [one.digest for one in public]), voted, disk=False)[
         "mean"

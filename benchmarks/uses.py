@@ -60,9 +60,11 @@ def robust(data: Data, runs: str) -> wb.uses.Use:
 
 
 def private(data: Data, runs: str) -> wb.uses.Use:
-    public = tuple(replace(one, label=None) for one in data.train[700:])
-    mixed = replace(data, train=data.train[:700] + public)
-    release = wb.uses.release_labels(mixed, pair()[0], epsilon=2, shards=150, count=50)
+    public = replace(data, train=tuple(replace(one, label=None) for one in data.train[700:]))
+    kept = replace(data, train=data.train[:700], val=(), test=())
+    release = wb.uses.release_labels(
+        f"{runs}/release.json", public, pair()[0], private=kept, shards=150, count=50
+    )
     return wb.uses.private_labels(release, *pair(), runs=runs)
 
 

@@ -76,7 +76,8 @@ def test_the_examples_of_shipping_run(page, study):
 
 
 def test_the_examples_of_further_uses_run(study, shapes, networks, tmp_path):
-    shutil.copytree(shapes, "photos")
+    shutil.copytree(shapes / "train", "patients")
+    shutil.copytree(shapes / "val", "held_out")
     write_shapes(tmp_path / "public", 8, 700)
     names = {"study": study, "backbone": model(networks["big"]), "student": model(Net(4))}
     for example in blocks("further-uses.md", "python"):

@@ -10,8 +10,10 @@ import torch
 from captum.robust import FGSM, PGD
 from PIL import Image
 from scipy.special import log_softmax, softmax
+from torch.utils.data import TensorDataset
 
 import workbench as wb
+from tests.test_panels import control, opened
 from tests.toys import (
     CLASSES,
     Net,
@@ -97,6 +99,7 @@ def test_a_robust_runs_control_is_the_plain_one_and_it_is_judged_under_attack(st
     run = use.distill(epochs=2)
     plain = use.distill(epochs=2, attack=0)
     assert_same_weights(run.control, plain.control)
+    assert (use.study.recipe.attack, study.recipe.attack) == (8 / 255, 0)
     table = use.judge(run).table
     assert table.loc["clean images", "student"] == run.test_accuracy
     assert table.loc["clean images", "gain"] == pytest.approx(run.gain().value)
@@ -217,6 +220,31 @@ def test_a_vit_is_adapted_on_a_copy_and_the_judged_images_stay_unseen(few, tmp_p
     for arguments, message in ((("night", night), "judged on"), (("day", more), "no domain")):
         with pytest.raises(wb.WorkbenchError, match=message):
             wb.uses.domain_robust(study, *arguments)
+    again = wb.uses.domain_robust(use.study, "night", more, steps=3).study
+    assert not np.allclose(again.logits("adapted"), again.logits("before"))
+
+
+def test_unlabelled_tensors_have_the_studys_normalisation(networks):
+    def tensors(seed):
+        pixels = torch.rand(12, 3, 32, 32, generator=torch.Generator().manual_seed(seed))
+        return TensorDataset((pixels - 0.5) / 0.25, torch.arange(12) % 3)
+
+    splits = {"train": tensors(0), "val": tensors(1)}
+    data = wb.load_data(splits, domains={"night": tensors(2)}, mean=0.5, std=0.25)
+    study = study_of(data, model(networks["student"]))
+    picture = (
+        wb.uses.domain_robust(study, "night", tensors(3), steps=1)
+        .study.data.train[-1]
+        .source.picture()
+    )
+    assert not picture.normalised and 0 <= picture.values.min() < picture.values.max() <= 1
+    with pytest.raises(wb.WorkbenchError, match="judged on"):
+        wb.uses.domain_robust(study, "night", tensors(2))
+    early = wb.Hint(teacher_layer="first.0", student_layer="first")
+    with pytest.raises(wb.WorkbenchError, match="before the adapter"):
+        wb.uses.domain_robust(study, "night", tensors(3), early)
+    with pytest.raises(wb.WorkbenchError, match="normalisation is unknown"):
+        wb.uses.robust_student(study_of(wb.load_data(data, unlabelled=tensors(3)), model(Net())))
 
 
 # New classes, few labels, and reverse
@@ -263,7 +291,7 @@ def test_few_labels_are_all_that_the_heads_and_the_run_see(shapes, networks, unl
     )
     other = with_few_labels(wb.load_data(shapes), 2, unlabelled, seed=1)
     assert other.digest != use.study.data.digest
-    with pytest.raises(wb.WorkbenchError, match="other images or labels"):
+    with pytest.raises(wb.WorkbenchError, match="other images, labels or weights"):
         use.judge(study_of(shapes, model(Net())).distill(wb.Recipe(epochs=1)))
 
 
@@ -273,6 +301,10 @@ def test_the_slice_is_where_the_student_is_clearly_better(shapes, networks):
     blind.head.bias.data[CLASSES.index("disc")] = -100
     use = wb.uses.reverse(study_of(shapes, model(networks["big"]), model(blind)))
     assert use.recipe.specialty == ("disc",)
+    panel = opened(use.study, "Distil").panels["Distil"]
+    assert panel.shared.recipe == use.recipe
+    control(panel, "Preset").value = "rankings"
+    assert (panel.shared.recipe.soft_loss, panel.shared.recipe.specialty) == ("dist", ("disc",))
     table = use.judge(use.distill(epochs=1)).table
     assert table["images"].iloc[:2].sum() == 30 and table.loc["the slice", "start"] < 0.2
     with pytest.raises(wb.WorkbenchError, match="nothing to teach"):

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 from workbench.errors import WorkbenchError, first_line
 from workbench.files import bundled, cache_folder, without_cache
+from workbench.progress import reporting_to
 
 DISTRIBUTION = "distillation-workbench"
 PIP = f'"{sys.executable}" -m pip install'
@@ -113,7 +114,7 @@ def _demo() -> str:
         raise FileNotFoundError("the notebooks are missing")
     data = kit.scenes(train=64)
     few = replace(data, val=data.val[:32], test=())
-    with tempfile.TemporaryDirectory() as folder, without_cache():
+    with tempfile.TemporaryDirectory() as folder, without_cache(), reporting_to(lambda *_: None):
         study = Study(few, kit.model("resnet"), kit.model("student"), runs=folder)
         study.distill(Recipe(epochs=1)).export(Path(folder, "student.onnx"))
     return "measured, trained and exported"

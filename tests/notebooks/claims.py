@@ -100,8 +100,8 @@ def gradients(study, soft_gradients, tiny, run, **_):
     sizes = tiny.overview()["parameters"]
     assert (sizes["student"], sizes["resnet"]) == approx((500, 200_000), rel=0.1)
     assert tiny.by_set().loc["training", "student_accuracy"] < 0.75
-    results = run.results["test"]
-    assert results["teacher"] - results.drop("teacher").max() > 0.2
+    assert abs(run.control.test_accuracy - run.results.loc["student before", "test"]) < 0.03
+    assert run.gain().value < -0.01
 
 
 def teachers(study, alone, together, **_):
@@ -109,6 +109,9 @@ def teachers(study, alone, together, **_):
     assert purity.loc["C", "purity"] < 0.75 < 0.8 < purity.loc["D", "purity"]
     assert purity.loc["C", "accuracy"] > 0.8 and purity.loc["D", "accuracy"] < 0.5
     assert -alone.table["accuracy"].diff().iloc[1] == approx(0.3, abs=0.06)
+    bins = study.reliability()
+    surplus = (bins["accuracy"] - bins["confidence"]).groupby(bins["model"])
+    assert surplus.min()["C"] > 0 > surplus.max()["D"]
     cold, hot = (study.divergence(one) for one in (1, 8))
     assert cold.loc["A", "B"] < 0.02 < cold.loc["A", "C"] < 0.3 < cold["D"].drop("D").min()
     assert (hot.to_numpy() <= cold.to_numpy()).all()
@@ -133,7 +136,7 @@ def mysteries(first, second, third, fourth, fifth, fix, **_):
 
 def shipping(study, shipped, report, caught, page, forged, **_):
     costs = shipped.overview()["multiply_adds"]
-    assert costs["resnet"] / costs["student"] == approx(7, abs=1)
+    assert costs["resnet"] / costs["student"] == approx(6, abs=0.5)
     assert study.classify(1)["student"].idxmax() == "sandal"
     assert report.verdict == "fail" and shipped.gap().low > 0.1
     assert shipped.overview().loc["student", "accuracy_low"] > 0.6
@@ -159,9 +162,9 @@ def robustness(judgement, fair, **_):
     assert fair.table["low"].iloc[1] < 0
 
 
-def privacy(release, data, unchanged, judgement, ceiling, **_):
+def privacy(release, private, unchanged, judgement, ceiling, **_):
     """The noise is not seeded, so these margins are wide."""
-    assert sum(one.label is not None for one in data.train) == 2000
+    assert len(private.train) == 2000
     assert release.epsilon == 2 > 10 * release.epsilon_per_label
     assert 0.5 < unchanged < 1
     noisy, exact = judgement.table.iloc[0], ceiling.table.iloc[0]

@@ -71,8 +71,8 @@ def _better_hint(answer: Any, plain: Run) -> str | None:
     hints = answer.recipe.hints
     if answer.recipe.but(hints=()) != plain.recipe:
         return "Change only the hints, or the comparison says nothing about them."
-    if not hints or any(hint.method in ("attention", "fitnet") for hint in hints):
-        return "Use a method other than attention and fitnet."
+    if not hints or any(hint.method in ("attention", "fitnet", "masked") for hint in hints):
+        return "Use a method other than attention, fitnet and masked."
     gain = paired_difference(*(run.hits("val")["student"].to_numpy() for run in (answer, plain)))
     if gain.low <= 0:
         return (

@@ -11,7 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.figures.cards import Card
 from workbench.panels.display import Displayable
 from workbench.panels.feedback import Feedback
-from workbench.panels.views import Cards, Chart, controls, stack, styles
+from workbench.panels.views import Cards, Chart, columns, controls, stack, styles
 
 
 def explore(*plots: Callable[..., Any], **settings: Any) -> "Exploration":
@@ -30,7 +30,7 @@ class Exploration(Displayable):
         self.controls = {name: _control(name, given) for name, given in self._settings.items()}
         for control in self.controls.values():
             control.observe(lambda _: self.fill(), "value")
-        self.feedback, self.views = Feedback(), stack()
+        self.feedback, self.views = Feedback(), columns()
         body = stack(controls(*self.controls.values()), *self.feedback.widgets, self.views)
         return widgets.VBox([styles(), body], _dom_classes=["wb"])
 
@@ -45,7 +45,7 @@ class Exploration(Displayable):
             figures = [plot(**_wanted_by(plot, values)) for plot in self._plots]
             if not self.views.children:
                 self.views.children = [
-                    Cards() if isinstance(one, Card) else Chart() for one in figures
+                    Cards("wb-unpinnable") if isinstance(one, Card) else Chart() for one in figures
                 ]
         finally:
             for view, figure in zip(self.views.children, figures, strict=False):

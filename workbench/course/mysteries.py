@@ -4,7 +4,7 @@ from workbench.course.predictions import reply
 from workbench.demo.cases import cause_of, open_case
 from workbench.demo.plants import PLANTS
 from workbench.errors import unknown
-from workbench.figures.cards import Card
+from workbench.figures.cards import Card, card
 from workbench.files import PathLike
 
 
@@ -17,7 +17,9 @@ class Mystery:
 
     def _repr_html_(self) -> str:
         plot = self.study.plot
-        return Card(plot.overview().html + "<br>" + plot.by_set().html)._repr_html_()
+        trained = f"The student was trained on {len(self.study.data.train):,} images."
+        parts = (plot.overview(), plot.by_set(), card("text", text=trained, kind="guide"))
+        return Card("<br>".join(part.html for part in parts))._repr_html_()
 
     def commit(self, cause: str) -> Card:
         """Name the cause, and see what was planted and what the diagnosis finds."""

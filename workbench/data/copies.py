@@ -1,6 +1,7 @@
 """Finding pictures that are the same, or the same but for size, compression or brightness."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -19,6 +20,15 @@ def families(samples: Sequence[Sample], by_group: bool = False) -> np.ndarray:
     if by_group:
         links += _same(sample.group for sample in samples)
     return _components(len(samples), links)
+
+
+def related(
+    known: Sequence[Sample], others: Sequence[Sample], by_group: bool = False
+) -> list[Sample]:
+    """Those of `others` that are in a family with one of `known`."""
+    family = families([*known, *others], by_group)
+    is_related = np.isin(family[len(known) :], family[: len(known)])
+    return list(compress(others, is_related))
 
 
 def _same(keys: Iterable[str | None]) -> list[tuple[int, int]]:

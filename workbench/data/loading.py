@@ -60,7 +60,12 @@ def load_data(
         data = _as_split(data, split)
     if unlabelled is not None:
         extra = _read_unlabelled(unlabelled, stated)
-        data = replace(data, train=data.train + extra.train, skipped=data.skipped | extra.skipped)
+        data = replace(
+            data,
+            train=data.train + extra.train,
+            skipped=data.skipped | extra.skipped,
+            opaque=data.opaque or extra.opaque,
+        )
     if names is not None:
         data = replace(data, classes=names, order="stated")
     for name, part in (domains or {}).items():
@@ -128,13 +133,14 @@ def _read_unlabelled(source: Any, normalisation: Normalisation | None) -> Data:
     if isinstance(source, str | os.PathLike):
         path = existing(source)
         splits, skipped = inspect(list_unlabelled(path), path)
-        samples = tuple(splits.get("train", ()))
+        samples, opaque = tuple(splits.get("train", ())), False
     else:
         data = _read(source, None, normalisation)
         samples, skipped = tuple(replace(one, label=None) for one in data.samples()), data.skipped
+        opaque = data.opaque
     if not samples:
         raise WorkbenchError("unlabelled= holds no readable images; give a folder that has some.")
-    return Data("unlabelled", (), train=samples, skipped=skipped)
+    return Data("unlabelled", (), train=samples, skipped=skipped, opaque=opaque)
 
 
 def _as_split(data: Data, name: str) -> Data:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.data.copies import families
+from workbench.data.copies import families, related
 from workbench.data.samples import Data, Sample
 from workbench.errors import WorkbenchError, listing
 from workbench.files import digest
@@ -100,11 +100,9 @@ def _leaks(data: Data) -> list[str]:
     held_out = data.val + data.test
     if not data.train:
         return []
-    family = families(data.train + held_out)
-    seen = np.isin(family[len(data.train) :], family[: len(data.train)])
     groups = {sample.group for sample in data.train} - {None}
     found = {
-        "a copy or near copy": [held_out[row].name for row in np.flatnonzero(seen)],
+        "a copy or near copy": [sample.name for sample in related(data.train, held_out)],
         "their group": [sample.name for sample in held_out if sample.group in groups],
     }
     return [

@@ -48,28 +48,34 @@ def model(name: str) -> Model:
     return school.schooled(SCHOOLED[name], school.data)
 
 
+def candidates() -> dict[str, Model]:
+    """Four teachers, under names that give nothing away."""
+    return dict(zip("ABCD", map(model, ("resnet", "vgg", "smoothed", "confused")), strict=True))
+
+
 def scenes(
     classes: Sequence[str] = CLASSES,
     train: int = 3000,
     labels: int | None = None,
-    unlabelled: int = 0,
 ) -> Data:
     """Scenes of these classes, whose corner tag tells nothing.
 
     Args:
         train: the most training images.
         labels: how many of each class keep their label; by default all.
-        unlabelled: how many of the training images lose theirs, whatever their class.
     """
     whole = demo_data(honest=True)
     parts: dict[str, Any] = {split: _of(part, classes) for split, part in whole.parts().items()}
-    chosen = stratified_sample(parts["train"], train, 0)
-    parts["train"] = (
-        *(replace(one, label=None) for one in chosen[:unlabelled]),
-        *chosen[unlabelled:],
-    )
+    parts["train"] = stratified_sample(parts["train"], train, 0)
     data = replace(whole, classes=tuple(classes), **parts)
     return data if labels is None else with_few_labels(data, labels)
+
+
+def private_and_public() -> tuple[Data, Data]:
+    """2,000 labelled scenes; and 1,000 unlabelled ones, with the validation and test scenes."""
+    data = scenes()
+    public = tuple(replace(one, label=None) for one in data.train[:1000])
+    return replace(data, train=data.train[1000:], val=(), test=()), replace(data, train=public)
 
 
 def for_new_classes(old_per_class: int = 0) -> Data:

@@ -91,7 +91,7 @@ class Panel:
         evidence = self.study.evidence
         if len(evidence.samples) <= FEW_IMAGES or all(map(evidence.is_surveyed, evidence.models)):
             return
-        gallery = Cards("wb-first-look")
+        gallery = Cards("wb-unpinnable")
         look = stack(Text("title", "A first look, while all the images are measured"), gallery)
         try:
             with suppress(WorkbenchError):  # a network without a grid has no heatmaps

@@ -14,7 +14,16 @@ from workbench.panels.views import Text, checkbox, controls, offer, set_visible,
 
 OWN = "your own"
 WEIGHTS = {"soft_weight": "soft labels α", "hint_weight": "hints β", "task_weight": "true labels γ"}
-LEFT_ALONE = ("teachers", "mixing", "epochs", "seed", "afresh")
+LEFT_ALONE = (
+    "teachers",
+    "mixing",
+    "epochs",
+    "seed",
+    "afresh",
+    "attack",
+    "specialty",
+    "soft_classes",
+)
 """Settings that choosing a preset keeps."""
 
 

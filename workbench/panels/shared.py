@@ -34,7 +34,8 @@ class Shared:
         self.studies = {ORIGINAL: study}
         """The study of each student, by the name of its run."""
         self.student = ORIGINAL
-        self.teacher = study.teachers[0]
+        given = study._recipe
+        self.teacher = (given or study).teachers[0]
         self.selection: Selection | None = None
         self.run: Run | None = None
         self.run_study = study
@@ -49,7 +50,7 @@ class Shared:
         self.listeners: list[Callable[[set[str]], None]] = []
         self.lock = threading.RLock()
         """Held while drawing: callbacks, cells and the run's watcher may be three threads."""
-        self._recipes: dict[str, Recipe] = {}
+        self._recipes: dict[str, Recipe] = {self.teacher: given} if given else {}
         self._consultations: dict[tuple[str, str], Consultation] = {}
 
     @property

@@ -147,7 +147,7 @@ class Plots(DeploymentPlots, FindingPlots, HeatmapPlots, TrainingPlots):
 
     def loss_gradients(self, recipe: Recipe | None = None, measure: str = "variance") -> go.Figure:
         """The student's gradients, for each loss of the recipe."""
-        recipe = recipe or self._study.suggested_recipe()
+        recipe = recipe or self._study.recipe
         terms = ["task", *["soft"] * recipe.uses_teachers, *["hint"] * bool(recipe.hints)]
         tables = {term: self._study.gradient_variance(STUDENT, term, recipe) for term in terms}
         return gradients.by_depth(tables, training.LOSS_COLOURS, measure)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from workbench.data.loading import load_data
 from workbench.diagnose import examination
 from workbench.diagnose.examination import History
+from workbench.distill.recipe import Recipe
 from workbench.distill.run import Run
+from workbench.distill.suggestion import completed
 from workbench.files import PathLike, without_cache
 from workbench.measure import preparation
 from workbench.measure.evidence import Evidence
@@ -60,6 +62,12 @@ class Study(Shipping):
     def with_student(self, student: ModelSource) -> "Study":
         """A study of another student, on the same images with the same teachers."""
         return self._with(preparation.with_student(self.evidence, as_model(student)), None)
+
+    def with_recipe(self, recipe: Recipe) -> "Study":
+        """The same study, whose Distil tab and `distill()` start from this recipe."""
+        study = self._with(self.evidence, self.history)
+        study._recipe = recipe.but(teachers=completed(self.evidence, recipe).teachers)
+        return study
 
     def _with(self, evidence: Evidence, history: Run | Path | None) -> "Study":
         study = object.__new__(Study)

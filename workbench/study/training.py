@@ -25,6 +25,13 @@ from workbench.study.measuring import Measuring
 
 
 class Training(Measuring):
+    _recipe: Recipe | None = None
+
+    @property
+    def recipe(self) -> Recipe:
+        """What is trained unless another is given: the suggested one, or that of `with_recipe`."""
+        return self.suggested_recipe() if self._recipe is None else self._recipe
+
     # Choosing hints
 
     def rank_hints(
@@ -48,7 +55,7 @@ class Training(Measuring):
     ) -> HintTrials:
         """Queue half-length runs with no hint and with each of `pairs`, or of so many best."""
         return hint_search.start_trials(
-            self.evidence, recipe or self.suggested_recipe(), pairs, seeds, self.runs
+            self.evidence, recipe or self.recipe, pairs, seeds, self.runs
         )
 
     def try_hints(
@@ -65,7 +72,7 @@ class Training(Measuring):
 
     def start(self, recipe: Recipe | None = None) -> Run:
         """Begin to train a copy of the student, beside its control, and return at once."""
-        chosen = self.suggested_recipe() if recipe is None else recipe
+        chosen = self.recipe if recipe is None else recipe
         return launching.start(self.evidence, [chosen], self.runs)[0]
 
     def distill(self, recipe: Recipe | None = None) -> Run:

@@ -3,7 +3,8 @@
 from workbench.uses.domains import domain_robust
 from workbench.uses.few_labels import few_labels
 from workbench.uses.new_classes import new_classes
-from workbench.uses.private_labels import Release, private_labels, release_labels
+from workbench.uses.private_labels import private_labels, release_labels
+from workbench.uses.release import Release, load_release
 from workbench.uses.reverse import reverse
 from workbench.uses.robustness import robust_student
 from workbench.uses.use import Judgement, Use
@@ -14,6 +15,7 @@ __all__ = [
     "Use",
     "domain_robust",
     "few_labels",
+    "load_release",
     "new_classes",
     "private_labels",
     "release_labels",

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from workbench.data.samples import Sample
+from workbench.errors import WorkbenchError
 from workbench.measure.evidence import Evidence
 from workbench.models.classifier import Classifier
 from workbench.models.layouts import Layer
@@ -55,6 +56,11 @@ def adapted(
 ) -> Model:
     """It keeps the teacher's answers at home, while a critic guesses the domain at `hinted`."""
     original, first = evidence.model(name), evidence.stages(name)[0]
+    order = list(original.anatomy.calls)
+    if order.index(hinted.path) < order.index(first.path):
+        raise WorkbenchError(
+            f"{hinted.path!r} comes before the adapter; hint {first.path!r} or a later layer."
+        )
     copy, draw = Classifier(name, original.model), np.random.default_rng(evidence.seed)
     with torch.random.fork_rng(devices=[]), differentiable():
         torch.default_generator.manual_seed(evidence.seed)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from workbench.data.copies import related
 from workbench.data.loading import load_data
+from workbench.data.samples import Data
 from workbench.distill.recipe import Hint
 from workbench.errors import WorkbenchError
 from workbench.names import STUDENT
@@ -36,9 +38,9 @@ def domain_robust(
         )
     if not study.data.train or steps < 1:
         raise WorkbenchError("Adapting needs the study's training images, and steps= above 0.")
-    data = load_data(study.data, unlabelled=unlabelled)
+    data = _joined(study.data, unlabelled)
     foreign = data.train[len(study.data.train) :]
-    if not {one.digest for one in foreign}.isdisjoint(one.digest for one in data.domains[domain]):
+    if related(data.domains[domain], foreign):
         raise WorkbenchError(
             f"Some of the unlabelled images are among those that {domain!r} is judged on; "
             "give others of that domain."
@@ -46,10 +48,24 @@ def domain_robust(
     hints = [hint] if hint else study.suggested_recipe(name, "fitnet").hints
     layer = evidence.layer(name, hints[0].teacher_layer if hints else None)
     teachers = {ADAPTED: adapted(evidence, name, layer, foreign, steps)}
-    teachers[name] = evidence.model(name).model
+    teachers["before" if name == ADAPTED else name] = evidence.model(name).model
     wider = Study(
         data, teachers, evidence.model(STUDENT).model, seed=evidence.seed,
         sample_size=evidence.sample_size, runs=study.runs,
     )  # fmt: skip
     exams = {"the training domain": Exam(held_out(data)), domain: Exam(data.domains[domain])}
-    return Use(wider, wider.suggested_recipe(ADAPTED).but(hints=hints), exams)
+    return Use(wider.with_recipe(wider.suggested_recipe(ADAPTED).but(hints=hints)), exams)
+
+
+def _joined(data: Data, unlabelled: Any) -> Data:
+    """Tensors that hide their normalisation have the study's, or it would pass for a domain."""
+    joined = load_data(data, unlabelled=unlabelled)
+    if joined.opaque == data.opaque:
+        return joined
+    if data.normalisation is None:
+        raise WorkbenchError(
+            "The unlabelled tensors are normalised by unknown figures; give their files instead."
+        )
+    return load_data(
+        data, unlabelled=unlabelled, mean=data.normalisation[0], std=data.normalisation[1]
+    )

@@ -33,7 +33,8 @@ def few_labels(
     split = with_validation(load_data(data), models_are_trained=False, seed=seed)
     kept = with_few_labels(split, per_class, unlabelled, seed)
     study = Study(kept, {"teacher": headless(backbone)}, headless(student), seed=seed, runs=runs)
-    return Use(study, study.suggested_recipe(), {"all classes": Exam(held_out(study.data))})
+    exams = {"all classes": Exam(held_out(study.data))}
+    return Use(study.with_recipe(study.suggested_recipe()), exams)
 
 
 def headless(source: ModelSource) -> Model:
@@ -52,5 +53,5 @@ def with_few_labels(data: Data, per_class: int, unlabelled: bool = True, seed: i
             train.append(sample)
         elif unlabelled:
             train.append(replace(sample, label=None, soft_label=()))
-    note = f"Only {per_class:,} training images of each class keep their label."
+    note = f"At most {per_class:,} training images of each class keep their label."
     return replace(data, train=tuple(train), notes=(*data.notes, note))

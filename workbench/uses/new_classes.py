@@ -47,7 +47,7 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
         "The old model's outputs have no names; give load_model its classes=.": not known,
         "The old model knows every class of the data; add images of new ones.": not added,
         f"A held-out split has no image of an old class ({listing(known)}), so forgetting can't "
-        "be measured; add some, under those names.": lacks_old,
+        "be measured; add some, or name numbered labels with load_data's classes=.": lacks_old,
     }
     if fault := next((fault for fault, applies in faults.items() if applies), None):
         raise WorkbenchError(fault)
@@ -69,7 +69,7 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
         "new classes": Exam([sample for sample in samples if sample.label in added]),
         "all classes": Exam(samples),
     }
-    return Use(study, recipe, exams, partial(rebalanced, added))
+    return Use(study.with_recipe(recipe), exams, partial(rebalanced, added))
 
 
 def rebalanced(added: tuple[str, ...], evidence: Evidence) -> Classifier:

@@ -6,146 +6,111 @@ costs no more privacy.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from numbers import Integral
 from random import SystemRandom
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
-from workbench.cache import Cache
 from workbench.data.loading import load_data
 from workbench.data.samples import Data, Sample
 from workbench.data.splits import stratified_sample
 from workbench.errors import WorkbenchError
-from workbench.figures.cards import Tile, card
-from workbench.files import PathLike, digest
+from workbench.files import PathLike, target_file, write_if_absent
 from workbench.formulas import privacy
-from workbench.models.loading import ModelSource
+from workbench.models.loading import ModelSource, named_teachers
 from workbench.study import Study
 from workbench.uses import voters
 from workbench.uses.few_labels import headless
+from workbench.uses.release import SENSITIVITY, Release, Stored, load_release
 from workbench.uses.use import Exam, Use, held_out
-
-SENSITIVITY = math.sqrt(2)
-"""The furthest that one teacher's soft label can move: from one sure class to another."""
-
-
-@dataclass(frozen=True, repr=False)
-class Release:
-    data: Data
-    """The public images with their noised soft labels, and the held-out images. None is private."""
-    teachers: int
-    epsilon: float
-    """In total, over all the labels."""
-    delta: float
-    noise: float
-    """The standard deviation added to each share of the teachers' mean soft label."""
-
-    @property
-    def epsilon_per_label(self) -> float:
-        if not self.noise:
-            return math.inf
-        return privacy.epsilon_for(SENSITIVITY / self.teachers / self.noise, self.delta)
-
-    @property
-    def labels(self) -> pd.DataFrame:
-        """The labelled public images × classes."""
-        labelled = [sample for sample in self.data.train if sample.soft_label]
-        rows = [dict(sample.soft_label) for sample in labelled]
-        names = pd.Index([sample.name for sample in labelled], name="path")
-        return pd.DataFrame(rows, names, list(self.data.classes)).fillna(0.0)
-
-    def _tiles(self) -> list[Tile]:
-        return [
-            Tile(f"{self.epsilon:.3g}", "ε in total", f"at δ = {self.delta:g}", "student"),
-            Tile(f"{self.epsilon_per_label:.2g}", "ε per label", "at the same δ"),
-            Tile(f"{len(self.labels):,}", "Labels released", f"by {self.teachers:,} teachers"),
-            Tile(f"{self.noise:.2g}", "Gaussian noise", "on each class's share"),
-        ]
-
-    def _repr_html_(self) -> str:
-        return card("tiles", tiles=self._tiles())._repr_html_()
-
-    def __repr__(self) -> str:
-        return "\n".join(f"{one.title}: {one.value}, {one.detail}" for one in self._tiles())
 
 
 def release_labels(
-    data: Any,
+    path: PathLike,
+    public: Any,
     teachers: ModelSource | Sequence[ModelSource],
+    *,
+    private: Any = None,
+    shards: int | None = None,
     epsilon: float = 2.0,
     delta: float = 1e-5,
-    shards: int | None = None,
     count: int | None = None,
 ) -> Release:
-    """The teachers' mean soft label for each public image, with Gaussian noise.
+    """Write the teachers' mean soft label for each public image, with Gaussian noise.
 
-    Asking again gives the same release while it is in the cache. Any other release adds its ε.
+    If the file is there already it is read, and nothing more is spent. Any other file adds its ε.
 
     Args:
-        data: its labelled training images are private, and its `unlabelled=` ones public. It needs
-            a validation split, which counts as public.
-        teachers: models of which no two trained on the same record; or, with `shards`, one public
-            backbone, on which a head is fitted for each of so many parts of the private images.
+        public: data that is all public: `unlabelled=` images to label, and a validation split.
+        teachers: models of which no two trained on the same record. Or one public backbone, on
+            which a head is fitted for each of so many `shards` of the `private` images.
         epsilon: the total over all the labels; `math.inf` adds no noise and protects nothing.
         count: label only so many of the public images, and so each with less noise.
     """
-    loaded = load_data(data)
-    if not (epsilon > 0 and 0 < delta < 1 and (count is None or count > 0)):
-        raise WorkbenchError("Give epsilon= and any count= above 0, and delta= between 0 and 1.")
-    unlabelled = [sample for sample in loaded.train if sample.label is None]
-    shuffled = stratified_sample(unlabelled, len(unlabelled), 0)
-    public = shuffled[:count]
-    if not (public and loaded.val):
-        raise WorkbenchError(
-            "A release needs public images to label and to validate on; load the data as in "
-            'wb.load_data({"train": "private/", "val": "held_out/"}, unlabelled="public/").'
+    file, data, models = target_file(path, ".json"), load_data(public), named_teachers(teachers)
+    if not (epsilon > 0 and 0 < delta < 1):
+        raise WorkbenchError("Give epsilon= above 0, and delta= between 0 and 1.")
+    is_sharded = private is not None or shards is not None
+    if is_sharded and not (private is not None and _is_count(shards) and len(models) == 1):
+        raise WorkbenchError("Give private=, a whole number of shards= and one backbone together.")
+    asked, voting = _asked(data, count), shards or len(models)
+    if not file.exists():
+        votes = (
+            voters.of_shards(data, next(iter(models.values())), asked, load_data(private), voting)
+            if is_sharded
+            else voters.of_models(data, models, asked)
         )
-    votes = (
-        voters.of_models(loaded, teachers, public)
-        if shards is None
-        else voters.of_shards(loaded, teachers, public, shards)
-    )
-    noise = 0.0
-    if math.isfinite(epsilon):
-        noise = SENSITIVITY / votes.count * len(public) ** 0.5 / privacy.mu_for(epsilon, delta)
-
-    def noised() -> dict[str, np.ndarray]:
-        draw = SystemRandom()  # whoever could guess a seed could take the noise off again
-        added = [draw.normalvariate(0, noise) for _ in range(votes.mean.size)]
-        return {
-            "shares": privacy.nearest_distributions(
-                votes.mean + np.reshape(added, votes.mean.shape)
-            )
+        spread = SENSITIVITY / voting * math.sqrt(len(asked))
+        noise = spread / privacy.mu_for(epsilon, delta) if math.isfinite(epsilon) else 0.0
+        labels = {
+            sample.picture_digest: {data.classes[one]: row[one] for one in row.nonzero()[0]}
+            for sample, row in zip(asked, _noised(votes, noise), strict=True)
         }
-
-    key = ("release", votes.key, digest([sample.digest for sample in public]), noise)
-    shares = Cache().remember(key, noised)["shares"]
-    train = _labelled(public, shares, loaded.classes)
-    note = f"The training labels were released with a total ε of {epsilon:g}, at δ = {delta:g}."
-    released = replace(
-        loaded, train=train + shuffled[len(public) :], unsplit=(), skipped={}, notes=(note,)
-    )
-    return Release(released, votes.count, epsilon, delta, noise)
-
-
-def _labelled(
-    public: Sequence[Sample], shares: np.ndarray, classes: Sequence[str]
-) -> tuple[Sample, ...]:
-    """A head needs an image of each class, so each first takes the one that suits it best."""
-    labels = shares.argmax(1)
-    rows, columns = linear_sum_assignment(shares, maximize=True)
-    labels[rows] = columns
-    return tuple(
-        replace(
-            sample,
-            label=classes[label],
-            soft_label=tuple((classes[one], float(row[one])) for one in row.nonzero()[0]),
+        made = Stored(
+            format_version=1,
+            epsilon=epsilon,
+            delta=delta,
+            teachers=voting,
+            noise=noise,
+            labels=labels,
         )
-        for sample, label, row in zip(public, labels, shares, strict=True)
-    )
+        write_if_absent(file, made.model_dump_json(indent=1).encode())
+    # Always from the file, so that no draw is used unless it was kept.
+    found = load_release(file, data)
+    settings = (found.epsilon, found.delta, found.teachers, len(found.labels))
+    if settings != (epsilon, delta, voting, len(asked)):
+        raise WorkbenchError(
+            f"{file.name!r} holds a release with other settings, and was left as it is. For a "
+            "further one, whose ε adds to that one's, choose another name."
+        )
+    return found
+
+
+def _is_count(given: object) -> bool:
+    return isinstance(given, Integral) and int(given) > 0
+
+
+def _asked(public: Data, count: int | None) -> tuple[Sample, ...]:
+    distinct = {one.picture_digest: one for one in public.train if one.label is None}
+    if not (distinct and public.val):
+        raise WorkbenchError(
+            "A release needs public images to label and to validate on; load them as in "
+            'wb.load_data({"val": "held_out/"}, unlabelled="public/").'
+        )
+    wanted = len(distinct) if count is None else count
+    if not _is_count(wanted) or min(wanted, len(distinct)) < len(public.classes):
+        raise WorkbenchError(
+            f"A student needs a label for each of the {len(public.classes):,} classes; give at "
+            "least so many public images, and a whole count= that is no lower."
+        )
+    return stratified_sample(list(distinct.values()), wanted, 0)
+
+
+def _noised(votes: np.ndarray, noise: float) -> np.ndarray:
+    draw = SystemRandom()  # whoever could guess a seed could take the noise off again
+    added = np.reshape([draw.normalvariate(0, noise) for _ in range(votes.size)], votes.shape)
+    return privacy.nearest_distributions(votes + added)
 
 
 def private_labels(
@@ -156,4 +121,5 @@ def private_labels(
     A run's control learns the released soft labels alone; the backbone teaches the run too.
     """
     study = Study(release.data, {"backbone": headless(backbone)}, headless(student), runs=runs)
-    return Use(study, study.suggested_recipe(), {"all classes": Exam(held_out(study.data))})
+    exams = {"all classes": Exam(held_out(study.data))}
+    return Use(study.with_recipe(study.suggested_recipe()), exams)

@@ -41,7 +41,7 @@ def reverse(study: Study, teacher: str | None = None) -> Use:
         "the rest": Exam([samples[row] for row in np.flatnonzero(~inside)]),
         "all images": Exam(samples),
     }
-    return Use(turned, recipe, exams)
+    return Use(turned.with_recipe(recipe), exams)
 
 
 def stronger_classes(evidence: Evidence, teacher: str) -> list[str]:

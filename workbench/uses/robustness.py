@@ -22,4 +22,5 @@ def robust_student(study: Study, strength: float = 2 / 255, teacher: str | None 
         "clean images": Exam(samples),
         f"under PGD of {255 * strength:.3g}/255": Exam(attacked, attack=strength),
     }
-    return Use(study, study.suggested_recipe(teacher, "soft-labels").but(attack=strength), exams)
+    recipe = study.suggested_recipe(teacher, "soft-labels").but(attack=strength)
+    return Use(study.with_recipe(recipe), exams)

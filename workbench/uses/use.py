@@ -57,10 +57,13 @@ class Judgement:
 @dataclass(frozen=True, repr=False)
 class Use:
     study: Study
-    recipe: Recipe
     exams: Mapping[str, Exam]
     finish: Callable[[Evidence], Classifier] = lambda evidence: evidence.model(STUDENT)
     """Any last step after training, given the study of the trained student."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.study.recipe
 
     def distill(self, **changes: object) -> Run:
         """Train `recipe`, with any of its settings changed."""
@@ -76,10 +79,11 @@ class Use:
     def judge(self, run: Run, against: Run | None = None) -> Judgement:
         """The run beside its control, or beside the student of another run."""
         evidence, record = self.study.evidence, run.folder.record()
-        if record.data_digest != evidence.data.digest:
+        began = (record.data_digest, record.models[STUDENT])
+        if began != (evidence.data.digest, evidence.model(STUDENT).training_identity):
             raise WorkbenchError(
-                f"The run {run.path.name} trained on other images or labels; judge it with the "
-                "use that made it."
+                f"The run {run.path.name} began with other images, labels or weights; judge it "
+                "with the use that made it."
             )
         arms = {
             "teacher": evidence.model(run.recipe.teachers[0]),
@@ -94,8 +98,12 @@ class Use:
                 gain = paired_difference(hits["student"], hits["control"])
                 rows[name] = {"images": len(exam.samples)} | {arm: hits[arm].mean() for arm in arms}
                 rows[name] |= {"gain": gain.value, "low": gain.low, "high": gain.high}
-        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("judged on")
-        return Judgement(table, "the other run" if against else "control (labels only)")
+        table = pd.DataFrame.from_dict(rows, orient="index")
+        split = "test images" if evidence.data.test else "validation (used for tuning)"
+        return Judgement(
+            table.rename_axis(f"on {split}"),
+            "the other run" if against else "control (labels only)",
+        )
 
     def __repr__(self) -> str:
         return f"{self.study!r}\n{self.recipe!r}"

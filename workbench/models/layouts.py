@@ -7,6 +7,7 @@ whether the cells that change most are the cells under the patch.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import permutations
 
 import numpy as np
@@ -69,6 +70,7 @@ def probe_inputs(depth: int, size: tuple[int, int]) -> Tensor:
     return torch.cat([noise[:1] / 2, torch.where(under, noise[1] + 1, noise[0] / 2)])
 
 
+@cache
 def _under_patches(grid: tuple[int, int]) -> np.ndarray:
     return coverage(np.tile([0.0, 0.0, 1.0, 1.0], (len(PATCHES), 1)), PATCHES, grid)
 

@@ -151,6 +151,7 @@ def shipping(study, shipped, report, caught, page, forged, **_):
 def domains(study, judgement, fair, **_):
     assert study.by_set().loc["dusk", "teacher_accuracy"] < 0.25
     assert judgement.table.loc["dusk", "gain"] == approx(0.5, abs=0.1)
+    assert judgement.table.loc["dusk", "teacher"] > 0.8
     assert judgement.table.loc["the training domain", "high"] > 0
     assert fair.table.loc["dusk", "low"] > 0.3
 

@@ -6,6 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.distill import custom
+from workbench.distill.recipe import Recipe
 from workbench.errors import unknown
 from workbench.panels.deploy import Deploy
 from workbench.panels.display import Displayable
@@ -48,6 +49,11 @@ class Dashboard(Displayable):
         self.shared = shared
         self._kinds = list(dict.fromkeys(map(_panel_called, titles))) or list(PANELS)
         self.panels: dict[str, Panel] = {}
+
+    @property
+    def recipe(self) -> Recipe:
+        """As it was last edited, in any panel of the study."""
+        return self.shared.recipe
 
     def __repr__(self) -> str:
         return repr(self.shared.study)

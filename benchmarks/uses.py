@@ -14,6 +14,7 @@ import workbench as wb
 from benchmarks.machine import describe_machine
 from benchmarks.speed.bench import MOBILENET, RESNET18
 from tests.toys import SHARED
+from workbench.data.copies import related
 from workbench.data.samples import Data
 from workbench.data.splits import stratified_sample
 from workbench.demo.spoiling import altered
@@ -61,7 +62,10 @@ def robust(data: Data, runs: str) -> wb.uses.Use:
 
 def private(data: Data, runs: str) -> wb.uses.Use:
     public = replace(data, train=tuple(replace(one, label=None) for one in data.train[700:]))
-    kept = replace(data, train=data.train[:700], val=(), test=())
+    copies = related(list(public.samples()), data.train[:700])
+    kept = replace(
+        data, train=tuple(one for one in data.train[:700] if one not in copies), val=(), test=()
+    )
     release = wb.uses.release_labels(
         f"{runs}/release.json", public, pair()[0], private=kept, shards=150, count=50
     )

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
 from scipy.optimize import linear_sum_assignment
 
 from workbench.data.loading import load_data
 from workbench.data.samples import Data
-from workbench.errors import WorkbenchError, first_line, listing
+from workbench.errors import WorkbenchError, first_line, invalid, listing
 from workbench.figures.cards import Tile, card
 from workbench.files import PathLike
 from workbench.formulas import privacy
@@ -27,9 +27,9 @@ class Stored(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="strings")
 
     format_version: Literal[1]
-    epsilon: float
-    delta: float
-    teachers: int
+    epsilon: PositiveFloat
+    delta: PositiveFloat
+    teachers: PositiveInt
     noise: float
     labels: dict[str, dict[str, float]]
     """By the hash of each public picture: the classes whose share is above 0."""
@@ -78,10 +78,11 @@ class Release:
 def _read(path: Path) -> Stored:
     try:
         return Stored.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except ValidationError as error:
+        raise invalid(f"The release {path.name!r}", error) from None
     except (OSError, ValueError) as error:
         raise WorkbenchError(
-            f"{path.name!r} is no release that this workbench can read ({first_line(error)}), and "
-            "was left as it is; check the path, copy it again, or upgrade."
+            f"{path.name!r} can't be read ({first_line(error)}); check it."
         ) from None
 
 

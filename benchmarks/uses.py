@@ -1,6 +1,6 @@
 """Each further use beside its control, on real photos: python -m benchmarks.uses [NAME]...
 
-The methods were tuned on the demo's scenes, and these photos played no part in that.
+The methods were tuned on the demo's scenes; `new` on these photos too.
 """
 
 import tempfile

@@ -93,7 +93,7 @@ def test_a_file_is_drawn_once_and_never_replaced(release, shapes, public):
 @pytest.mark.parametrize("content", ["", "[]", '{"format_version": 2}'])
 def test_another_file_is_left_alone(release, content):
     Path("release.json").write_text(content, encoding="utf-8")
-    with pytest.raises(wb.WorkbenchError, match="release 'release.json' is not valid"):
+    with pytest.raises(wb.WorkbenchError, match=r"release 'release.json' is not valid"):
         release()
     assert Path("release.json").read_text(encoding="utf-8") == content
 

@@ -19,6 +19,7 @@ from tests.toys import (
     Net,
     assert_same_weights,
     everything,
+    hinted,
     labels_of,
     model,
     study_of,
@@ -161,10 +162,23 @@ def test_what_can_not_be_trained_is_refused(study, settings, message):
     assert study.stored_runs() == []
 
 
+@pytest.mark.parametrize("frozen_norms", [True, False])
+def test_frozen_norms_keep_their_statistics_in_the_run_and_its_control(
+    study, networks, frozen_norms
+):
+    run, before = (
+        study.distill(hinted(epochs=2, frozen_norms=frozen_norms, attack=0.01)),
+        networks["student"].third[1],
+    )
+    for after in (one.student.network.third[1].cpu() for one in (run, run.control)):
+        assert torch.equal(after.running_mean, before.running_mean) == frozen_norms
+        assert not torch.equal(after.weight, before.weight)
+
+
 def test_a_run_that_was_stored_without_the_later_settings_is_pooled_and_resumed(study):
     older, newer = (study.distill(wb.Recipe(epochs=1, seed=seed)) for seed in (0, 1))
     stored = json.loads((file := older.path / "run.json").read_bytes())
-    for name in ("attack", "specialty", "soft_classes"):
+    for name in ("attack", "frozen_norms", "specialty", "soft_classes"):
         del stored["recipe"][name]
     file.write_text(json.dumps(stored), encoding="utf-8")
     assert study.compare([older, newer])["seeds"].tolist() == [2]
@@ -258,7 +272,11 @@ def test_a_widened_model_answers_as_before_and_its_student_is_saved_with_every_c
     assert use.study.classes == ["square", "cross", "disc"]
     before = network(use.study.inputs("student", everything(use.study))).detach().numpy()
     wanted = np.column_stack([before, before.mean(1)])
-    np.testing.assert_allclose(use.study.logits("student"), wanted, atol=1e-3)
+    np.testing.assert_allclose(use.study.logits("old model"), wanted, atol=1e-3)
+    start = use.study.logits("student")
+    np.testing.assert_allclose(start[:, :2], before, atol=1e-3)
+    lead = start[:, 2] - before.mean(1)  # imprinted: above 0 on its own class, and 0 on average
+    assert lead[labels_of(use.study) == 2].mean() > 0 and abs(lead.mean()) < 0.01 * lead.std()
     assert old.network.fc.out_features == 2
 
     run = use.distill(epochs=1)

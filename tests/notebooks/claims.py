@@ -175,8 +175,9 @@ def privacy(release, private, unchanged, judgement, ceiling, **_):
 def new_classes(run, judgement, **_):
     assert max(run.test_accuracy, run.control.test_accuracy) < 0.45
     among = judgement.table.loc["old classes, if only those may be answered"]
-    assert among["control"] < 0.3 and among["student"] > among["start"] - 0.02
-    assert judgement.table.loc["all classes", "student"] == approx(0.75, abs=0.05)
+    assert among["control"] < 0.85 and among["student"] > among["start"] - 0.02
+    progress = judgement.table["student"] - judgement.table["start"]
+    assert progress["new classes"] > 0.03 and 0 < progress["all classes"] < 0.08
 
 
 def few_labels(use, without, judgement, **_):

@@ -28,7 +28,14 @@ Course = list[tuple[int, int]]
 """For each epoch: the plateaus before it, and the steps taken in it."""
 
 LABELS_ONLY = Phase(0, 0, 1, None)
-SETTINGS = VIEW_SETTINGS | {"afresh", "epochs", "learning_rate", "weight_decay", "clip_norm"}
+SETTINGS = VIEW_SETTINGS | {
+    "afresh",
+    "frozen_norms",
+    "epochs",
+    "learning_rate",
+    "weight_decay",
+    "clip_norm",
+}
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class Learner:
         """Takes one step, and gives each loss term, the learning rate and the gradient's norm."""
         if not self._module.training or not self._module.network.training:
             self._module.train()
+            self.classifier.train(self._recipe.frozen_norms)
         self._seed(batch)
         total, terms = self._replicated(lesson, phase)
         means = team.averaged(torch.stack(list(terms.values())) * batch.weight)

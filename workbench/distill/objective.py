@@ -104,7 +104,7 @@ class Objective(nn.Module):
         self.to(student.device).train(training)
         if not self.pairs:
             return
-        mode = student.in_training() if training else nullcontext()
+        mode = student.in_training(self.recipe.frozen_norms) if training else nullcontext()
         with mode, unfrozen(student.network) as parameters:
             logits, grids = self._run(student, lesson)
             for hint, (ours, theirs) in zip(self.hints, grids, strict=True):

@@ -79,6 +79,8 @@ class Recipe(Settings):
 
     afresh: bool = False
     """Start from random weights, not from the student's."""
+    frozen_norms: bool = False
+    """Batch norm keeps its statistics, for training images that are only a part of the task."""
     epochs: int = Field(default=5, ge=1)
     batch_size: int = Field(default=32, ge=2)
     learning_rate: float | None = Field(default=None, gt=0)
@@ -118,6 +120,9 @@ class Recipe(Settings):
             "a teacher is listed twice": len(set(self.teachers)) < len(self.teachers),
             f"MixUp lays two pictures over each other, so it can't go with the spatial hint "
             f"{spatial}; pool the hint, use 'cka', or set mixup=0": self.mixup and spatial,
+            "random weights have no statistics to keep, so afresh can't go with frozen_norms": (
+                self.afresh and self.frozen_norms
+            ),
             "a specialty needs a second teacher for the other images": (
                 self.specialty and len(self.teachers) < 2
             ),

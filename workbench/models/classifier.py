@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from workbench.errors import WorkbenchError, first_line
 from workbench.files import digest
@@ -163,13 +164,18 @@ class Classifier:
             answers = weights_digest({"": self.raw(self.probes)})
         return digest(self.fingerprint, self.training_identity, answers)
 
+    def train(self, frozen_norms: bool) -> None:
+        for module in self.network.train().modules():
+            if frozen_norms and isinstance(module, _BatchNorm):
+                module.eval()
+
     @contextmanager
-    def in_training(self) -> Iterator[None]:
+    def in_training(self, frozen_norms: bool = False) -> Iterator[None]:
         """In train mode with seeded dropout, and afterwards exactly as before."""
         before = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
         with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
             seed_device(self.device, 0)
-            self.network.train()
+            self.train(frozen_norms)
             try:
                 yield
             finally:

@@ -15,15 +15,9 @@ from workbench.panels.views import Text, checkbox, controls, offer, set_visible,
 OWN = "your own"
 WEIGHTS = {"soft_weight": "soft labels α", "hint_weight": "hints β", "task_weight": "true labels γ"}
 LEFT_ALONE = (
-    "teachers",
-    "mixing",
-    "epochs",
-    "seed",
-    "afresh",
+    "teachers", "mixing", "specialty", "soft_classes", "epochs", "seed", "afresh", "frozen_norms",
     "attack",
-    "specialty",
-    "soft_classes",
-)
+)  # fmt: skip
 """Settings that choosing a preset keeps."""
 
 
@@ -76,6 +70,7 @@ class RecipeEditor:
             ),
             controls(
                 self._switch("standardise", "standardise logits"),
+                self._switch("frozen_norms", "freeze batch norm"),
                 self._switch("diverse_batches", "diverse batches"),
                 self._switch("kl_early_stop", "stop when KL stalls"),
                 self._switch("plateau_rule", "plateau rule"),

@@ -8,16 +8,17 @@ import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
+from torch.nn import functional
 
 from workbench.data.loading import load_data
 from workbench.data.samples import Data
-from workbench.data.splits import with_validation
+from workbench.data.splits import stratified_sample, with_validation
 from workbench.distill.suggestion import suggested_rate
 from workbench.errors import WorkbenchError, listing
 from workbench.files import PathLike
 from workbench.measure.alignment import settled
 from workbench.measure.evidence import Evidence
-from workbench.measure.head_fitting import head_paths
+from workbench.measure.head_fitting import head_inputs, head_paths
 from workbench.measure.surgery import with_offsets
 from workbench.models.classifier import Classifier
 from workbench.models.heads import linear_layers, resize_head
@@ -53,12 +54,14 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
         raise WorkbenchError(fault)
     wider = widened(model, added, split)
     everything = replace(split, classes=(*known, *added), order="stated")
-    study = Study(everything, {OLD: wider}, wider, seed=seed, runs=runs)
+    unchanged = Study(everything, {OLD: wider}, wider, seed=seed, runs=runs)
+    study = unchanged.with_student(imprinted(unchanged.evidence, len(known)))
     recipe = study.suggested_recipe(preset="soft-labels").but(
         soft_classes=known,
         soft_weight=1,
         task_weight=1,
         temperature=2,
+        frozen_norms=True,
         learning_rate=suggested_rate(study.evidence, afresh=True),
     )
     samples = held_out(study.data)
@@ -70,6 +73,32 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
         "all classes": Exam(samples),
     }
     return Use(study.with_recipe(recipe), exams, partial(rebalanced, added))
+
+
+def imprinted(evidence: Evidence, known: int) -> Model:
+    """A new class's weights point at its images' mean features (Qi, Brown and Lowe, 2018).
+
+    From equal weights, a short run would hardly learn the new classes at all.
+    """
+    student = Classifier(STUDENT, evidence.model(STUDENT).model)
+    paths, train = head_paths(student), evidence.training_sample
+    labels = torch.from_numpy(evidence.data.label_indices(train))
+    everything = stratified_sample(evidence.samples, evidence.sample_size, evidence.seed)
+    with evidence.lock:
+        own, usual = (
+            head_inputs(student, paths, one, evidence.pictures) for one in (train, everything)
+        )
+    for path in paths:
+        head, centre = linear_layers(student.network)[path], torch.tensor(usual[path].mean(0))
+        rows = head.weight.flatten(1)
+        length = (rows[:known] - rows[:known].mean(0)).norm(dim=1).mean().item()
+        for label in labels[labels >= known].unique().tolist():
+            mean = torch.tensor(own[path])[labels == label].mean(0)
+            step = length * functional.normalize(mean - centre, dim=0)
+            head.weight.data[label] += step.to(head.weight).view_as(head.weight[label])
+            if head.bias is not None:
+                head.bias.data[label] -= (step @ centre).item()
+    return student.model
 
 
 def rebalanced(added: tuple[str, ...], evidence: Evidence) -> Classifier:

@@ -87,7 +87,7 @@ class Use:
             )
         arms = {
             "teacher": evidence.model(run.recipe.teachers[0]),
-            "start": evidence.model(STUDENT),
+            "start": self.finish(evidence),
             "control": self._finished(against or run.control),
             "student": self._finished(run),
         }

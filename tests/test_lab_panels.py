@@ -51,7 +51,8 @@ def test_every_setting_has_a_control_and_the_saved_recipe_holds_them(study):
     control(panel, "Save the recipe as").click()
     saved = wb.Recipe.read("recipe.toml")
     assert saved == dashboard.shared.recipe
-    assert [name for name, value in saved if value == getattr(wb.Recipe(), name)] == []
+    unchanged = [name for name, value in saved if value == getattr(wb.Recipe(), name)]
+    assert unchanged == ["specialty", "soft_classes", "frozen_norms", "attack"]
     assert control(panel, "Preset").value == "your own"
 
     control(panel, "by").value = "attention"
@@ -63,6 +64,11 @@ def test_every_setting_has_a_control_and_the_saved_recipe_holds_them(study):
         "four-stage",
     )
     assert (control(panel, "Preset").value, control(panel, "Epochs").value) == ("four-stage", 9)
+
+    # These two don't go with random weights and several views.
+    control(panel, "Start from").value = False
+    control(panel, "freeze batch norm").value, control(panel, "FGSM attack").value = True, 0.008
+    assert (dashboard.recipe.frozen_norms, dashboard.recipe.attack) == (True, 0.008)
 
 
 def test_self_hints_and_custom_methods_are_offered(study, unregistered):
@@ -138,12 +144,13 @@ def test_suggest_and_try_the_best_paint_measured_gains(study):
     for change in (
         {"temperature": 9},
         {"hints": recipe.hints[0].but(method="fitnet")},
-        {"hints": [], "mixup": 0.2},
     ):
         dashboard.shared.revise(**change)
         assert len(badges()) == 3 and "over no hint" not in text(panel) and banner(panel) == ""
         dashboard.shared.revise(**dict(recipe))
         assert len(badges()) == 6 and "over no hint" in text(panel)
+    dashboard.shared.revise(hints=[], mixup=0.2)  # a spatial hint is tried without MixUp
+    assert len(badges()) == 6 and banner(panel) == ""
 
 
 def test_the_suggestion_follows_a_fresh_start(shapes, networks):

@@ -89,6 +89,11 @@ class Data:
     def parts(self) -> dict[str, tuple[Sample, ...]]:
         return {name: part for name in (*SPLITS, "unsplit") if (part := getattr(self, name))}
 
+    @property
+    def held_out(self) -> tuple[Sample, ...]:
+        """What is judged on: the test split if there is one, since choices use validation."""
+        return self.test or self.val
+
     def samples(self) -> Iterator[Sample]:
         for part in (*self.parts().values(), *self.domains.values()):
             yield from part

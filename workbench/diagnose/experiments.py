@@ -38,7 +38,7 @@ def judged(fixed: np.ndarray, plain: np.ndarray, sides: tuple[str, str], images:
 
 
 def held_out(data: Data) -> tuple[Sequence[Sample], str]:
-    return (data.test, "test images") if data.test else (data.val, "validation images")
+    return data.held_out, "test images" if data.test else "validation images"
 
 
 def on_a_copy(

@@ -10,7 +10,7 @@ from workbench.errors import WorkbenchError
 from workbench.names import STUDENT
 from workbench.study import Study
 from workbench.uses.adapter import adapted
-from workbench.uses.use import Exam, Use, held_out
+from workbench.uses.use import Exam, Use, recast
 
 ADAPTED = "adapted"
 
@@ -49,11 +49,8 @@ def domain_robust(
     layer = evidence.layer(name, hints[0].teacher_layer if hints else None)
     teachers = {ADAPTED: adapted(evidence, name, layer, foreign, steps)}
     teachers["before" if name == ADAPTED else name] = evidence.model(name).model
-    wider = Study(
-        data, teachers, evidence.model(STUDENT).model, seed=evidence.seed,
-        sample_size=evidence.sample_size, runs=study.runs,
-    )  # fmt: skip
-    exams = {"the training domain": Exam(held_out(data)), domain: Exam(data.domains[domain])}
+    wider = recast(study, data, teachers, evidence.model(STUDENT).model)
+    exams = {"the training domain": Exam(data.held_out), domain: Exam(data.domains[domain])}
     return Use(wider.with_recipe(wider.suggested_recipe(ADAPTED).but(hints=hints)), exams)
 
 

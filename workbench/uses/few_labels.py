@@ -12,7 +12,7 @@ from workbench.files import PathLike
 from workbench.models.loading import ModelSource, as_model
 from workbench.models.model import Model
 from workbench.study import Study
-from workbench.uses.use import Exam, Use, held_out
+from workbench.uses.use import Use, on_all_classes
 
 
 def few_labels(
@@ -33,8 +33,7 @@ def few_labels(
     split = with_validation(load_data(data), models_are_trained=False, seed=seed)
     kept = with_few_labels(split, per_class, unlabelled, seed)
     study = Study(kept, {"teacher": headless(backbone)}, headless(student), seed=seed, runs=runs)
-    exams = {"all classes": Exam(held_out(study.data))}
-    return Use(study.with_recipe(study.suggested_recipe()), exams)
+    return on_all_classes(study)
 
 
 def headless(source: ModelSource) -> Model:

@@ -26,7 +26,7 @@ from workbench.models.loading import ModelSource, as_model
 from workbench.models.model import Model
 from workbench.names import STUDENT
 from workbench.study import Study
-from workbench.uses.use import Exam, Use, held_out
+from workbench.uses.use import Exam, Use
 
 OLD = "old model"
 
@@ -42,7 +42,7 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
     known = model.classes or ()
     added = tuple(name for name in split.classes if name not in known)
     lacks_old = any(
-        set(known).isdisjoint(one.label for one in part) for part in (split.val, held_out(split))
+        set(known).isdisjoint(one.label for one in part) for part in (split.val, split.held_out)
     )
     faults = {
         "The old model's outputs have no names; give load_model its classes=.": not known,
@@ -64,7 +64,7 @@ def new_classes(data: Any, old: ModelSource, seed: int = 0, runs: PathLike = "ru
         frozen_norms=True,
         learning_rate=suggested_rate(study.evidence, afresh=True),
     )
-    samples = held_out(study.data)
+    samples = study.data.held_out
     earlier = [sample for sample in samples if sample.label in known]
     exams = {
         "old classes": Exam(earlier),
@@ -93,7 +93,7 @@ def imprinted(evidence: Evidence, known: int) -> Model:
         rows = head.weight.flatten(1)
         length = (rows[:known] - rows[:known].mean(0)).norm(dim=1).mean().item()
         for label in labels[labels >= known].unique().tolist():
-            mean = torch.tensor(own[path])[labels == label].mean(0)
+            mean = torch.from_numpy(own[path])[labels == label].mean(0)
             step = length * functional.normalize(mean - centre, dim=0)
             head.weight.data[label] += step.to(head.weight).view_as(head.weight[label])
             if head.bias is not None:

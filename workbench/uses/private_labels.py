@@ -23,7 +23,7 @@ from workbench.study import Study
 from workbench.uses import voters
 from workbench.uses.few_labels import headless
 from workbench.uses.release import SENSITIVITY, Release, Stored, load_release
-from workbench.uses.use import Exam, Use, held_out
+from workbench.uses.use import Use, on_all_classes
 
 
 def release_labels(
@@ -121,5 +121,4 @@ def private_labels(
     A run's control learns the released soft labels alone; the backbone teaches the run too.
     """
     study = Study(release.data, {"backbone": headless(backbone)}, headless(student), runs=runs)
-    exams = {"all classes": Exam(held_out(study.data))}
-    return Use(study.with_recipe(study.suggested_recipe()), exams)
+    return on_all_classes(study)

@@ -7,7 +7,7 @@ from workbench.formulas.intervals import paired_difference
 from workbench.measure.evidence import Evidence
 from workbench.names import STUDENT
 from workbench.study import Study
-from workbench.uses.use import Exam, Use, held_out
+from workbench.uses.use import Exam, Use, recast
 
 SPECIALIST, FORMER_SELF = "specialist", "former self"
 
@@ -26,14 +26,11 @@ def reverse(study: Study, teacher: str | None = None) -> Use:
         )
     learner, specialist = evidence.model(name).model, evidence.model(STUDENT)
     teachers = {SPECIALIST: specialist.model, FORMER_SELF: learner}
-    turned = Study(
-        study.data, teachers, learner, seed=evidence.seed, sample_size=evidence.sample_size,
-        runs=study.runs,
-    )  # fmt: skip
+    turned = recast(study, study.data, teachers, learner)
     recipe = turned.suggested_recipe(FORMER_SELF, "soft-labels").but(
         teachers=list(teachers), specialty=specialty
     )
-    samples = held_out(study.data)
+    samples = study.data.held_out
     answers = [evidence.classes[one] for one in evidence.logits_on(specialist, samples).argmax(1)]
     inside = np.isin(answers, specialty)
     exams = {

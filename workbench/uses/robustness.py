@@ -4,7 +4,7 @@ from workbench.data.splits import stratified_sample
 from workbench.errors import WorkbenchError
 from workbench.measure.attacks import check_attackable
 from workbench.study import Study
-from workbench.uses.use import Exam, Use, held_out
+from workbench.uses.use import Exam, Use
 
 
 def robust_student(study: Study, strength: float = 2 / 255, teacher: str | None = None) -> Use:
@@ -16,7 +16,7 @@ def robust_student(study: Study, strength: float = 2 / 255, teacher: str | None 
     if not 0 < strength <= 0.25:
         raise WorkbenchError("strength= is a share of white up to 0.25; write 2 levels as 2 / 255.")
     check_attackable(study.data)
-    evidence, samples = study.evidence, held_out(study.data)
+    evidence, samples = study.evidence, study.data.held_out
     attacked = stratified_sample(samples, evidence.sample_size, evidence.seed)
     exams = {
         "clean images": Exam(samples),

@@ -36,11 +36,6 @@ class Exam:
         return answers == evidence.data.label_indices(self.samples)
 
 
-def held_out(data: Data) -> tuple[Sample, ...]:
-    """The test split where there is one, since choices are made on validation."""
-    return data.test or data.val
-
-
 @dataclass(frozen=True, repr=False)
 class Judgement:
     table: pd.DataFrame
@@ -107,3 +102,14 @@ class Use:
 
     def __repr__(self) -> str:
         return f"{self.study!r}\n{self.recipe!r}"
+
+
+def on_all_classes(study: Study) -> Use:
+    """With the suggested recipe, and plain accuracy as the one exam."""
+    return Use(study.with_recipe(study.recipe), {"all classes": Exam(study.data.held_out)})
+
+
+def recast(study: Study, data: Data, teachers: Mapping[str, Model], student: Model) -> Study:
+    """Other images and models, with the study's seed, sample size and folder of runs."""
+    seed, size = study.evidence.seed, study.evidence.sample_size
+    return Study(data, teachers, student, seed=seed, sample_size=size, runs=study.runs)
